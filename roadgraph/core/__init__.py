@@ -1,0 +1,1 @@
+"""The graph, its geometry and the conventions that every other package shares."""

@@ -1,0 +1,44 @@
+"""Paths, and writes that never leave half a file."""
+
+import os
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import TypeAlias
+
+from roadgraph.core.errors import InputError
+
+FilePath: TypeAlias = str | os.PathLike[str]
+
+
+def existing(path: FilePath) -> Path:
+    """Return a local path that exists. A URL never does, so no reader goes online by itself."""
+    local = Path(path).expanduser()
+    if not local.exists():
+        raise InputError(f"{path} does not exist.")
+    return local
+
+
+def check_output(output: FilePath, *inputs: object) -> None:
+    """Refuse, before any work, an output that has no folder or is one of the inputs."""
+    target = Path(output).expanduser()
+    if not target.parent.is_dir():
+        raise InputError(f"Cannot write {output}: the folder {target.parent} does not exist.")
+    for source in inputs:
+        if isinstance(source, str | os.PathLike) and target.exists() and target.samefile(existing(source)):
+            raise InputError(f"{output} is also an input; choose another output path.")
+
+
+@contextmanager
+def atomic(path: FilePath) -> Iterator[Path]:
+    """Yield a draft path of the same name, which replaces `path` only if the block succeeds."""
+    check_output(path)
+    target = Path(path).expanduser().resolve()
+    with tempfile.TemporaryDirectory(prefix=".roadgraph-", dir=target.parent) as folder:
+        draft = Path(folder, target.name)
+        yield draft
+        if draft.is_file():
+            with draft.open("rb+") as file:
+                os.fsync(file.fileno())
+        draft.replace(target)

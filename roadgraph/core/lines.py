@@ -1,0 +1,198 @@
+"""Many polylines in two flat arrays, for work that shapely does one line at a time or not at all."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import shapely
+from numpy.typing import ArrayLike
+
+from roadgraph.core.arrays import Array, expand, offsets_of, unit
+from roadgraph.core.jit import kernel
+
+
+@dataclass(frozen=True, eq=False)
+class Lines:
+    """Polylines of two or more vertices. Line ``i`` is ``coords[offsets[i]:offsets[i + 1]]``.
+
+    Methods take positions of lines (``index``) and metres from their starts, which broadcast
+    against each other. Distances beyond either end are clamped.
+
+    Examples
+    --------
+    >>> bend = Lines.from_shapely([shapely.LineString([(0, 0), (30, 0), (30, 40)])])
+    >>> bend.interpolate([0, 0], [10, 50]).tolist()
+    [[10.0, 0.0], [30.0, 20.0]]
+    >>> bend.cut([0], [50], [10]).to_shapely()[0].wkt
+    'LINESTRING (30 20, 30 0, 10 0)'
+    """
+
+    coords: Array
+    offsets: Array
+
+    @classmethod
+    def from_shapely(cls, lines: Any) -> Self:
+        """Pack LineStrings, dropping any z."""
+        lines = np.asarray(lines, dtype=object)
+        return cls(shapely.get_coordinates(lines), offsets_of(shapely.get_num_coordinates(lines)))
+
+    @classmethod
+    def straight(cls, starts: Array, ends: Array) -> Self:
+        """Join each start to its end."""
+        coords = np.stack([starts, ends], axis=1).reshape(-1, 2).astype(np.float64)
+        return cls(coords, np.arange(0, len(coords) + 1, 2))
+
+    @classmethod
+    def concat(cls, parts: Sequence["Lines"]) -> Self:
+        """List the lines of all parts, in order."""
+        counts = np.concatenate([part.counts for part in parts])
+        return cls(np.concatenate([part.coords for part in parts]), offsets_of(counts))
+
+    def to_shapely(self) -> Array:
+        """Unpack as an array of LineStrings."""
+        if not len(self):
+            return np.empty(0, dtype=object)
+        kind = shapely.GeometryType.LINESTRING
+        lines: Array = shapely.from_ragged_array(kind, np.ascontiguousarray(self.coords), (self.offsets,))
+        return lines
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    @cached_property
+    def counts(self) -> Array:
+        """The number of vertices of each line."""
+        return np.diff(self.offsets)
+
+    @cached_property
+    def owner(self) -> Array:
+        """The line of each vertex."""
+        return np.repeat(np.arange(len(self)), self.counts)
+
+    @cached_property
+    def along(self) -> Array:
+        """Each vertex's distance from the start of its line."""
+        return _along(self.coords, self.offsets)
+
+    @cached_property
+    def length(self) -> Array:
+        """The length of each line."""
+        return self.along[self.offsets[1:] - 1]
+
+    @cached_property
+    def first(self) -> Array:
+        """The first vertex of each line."""
+        return self.coords[self.offsets[:-1]]
+
+    @cached_property
+    def last(self) -> Array:
+        """The last vertex of each line."""
+        return self.coords[self.offsets[1:] - 1]
+
+    def segments(self) -> Array:
+        """List the vertices that start a segment: all but each line's last."""
+        return np.delete(np.arange(len(self.coords)), self.offsets[1:] - 1)
+
+    def take(self, index: ArrayLike, reverse: ArrayLike = False) -> "Lines":
+        """Pick lines by position or mask, turning round those for which `reverse` is true."""
+        index = np.asarray(index)
+        index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64)
+        counts = self.counts[index]
+        line, rank = expand(counts)
+        if np.any(reverse):
+            rank = np.where(np.broadcast_to(reverse, index.shape)[line], counts[line] - 1 - rank, rank)
+        return Lines(self.coords.take(self.offsets[index][line] + rank, axis=0), offsets_of(counts))
+
+    def join(self, groups: Array) -> "Lines":
+        """Fuse lines ``groups[k]:groups[k + 1]``, each starting where the one before ends, into one."""
+        continues = np.ones(len(self), bool)
+        continues[groups[:-1]] = False
+        coords = np.delete(self.coords, self.offsets[:-1][continues], axis=0)
+        return Lines(coords, offsets_of(self.counts - continues)[groups])
+
+    def with_ends(self, first: Array, last: Array) -> "Lines":
+        """Move the first and last vertex of every line."""
+        coords = self.coords.copy()
+        coords[self.offsets[:-1]], coords[self.offsets[1:] - 1] = first, last
+        return Lines(coords, self.offsets)
+
+    def locate(self, index: ArrayLike, distance: ArrayLike) -> tuple[Array, Array]:
+        """Find the vertex that starts the segment at each distance, and the share of it covered."""
+        lines, metres = np.broadcast_arrays(np.asarray(index, np.int64), np.asarray(distance, np.float64))
+        return _locate(self.along, self.offsets, lines.flatten(), metres.flatten())
+
+    def interpolate(self, index: ArrayLike, distance: ArrayLike) -> Array:
+        """Give the (n, 2) points at these distances."""
+        return _points(self.coords, *self.locate(index, distance))
+
+    def tangent(self, index: ArrayLike, distance: ArrayLike) -> Array:
+        """Give the unit direction, from start towards end, at these distances."""
+        vertex, _ = self.locate(index, distance)
+        return unit(self.coords[vertex + 1] - self.coords[vertex])
+
+    def headings(self, distance: ArrayLike) -> Array:
+        """Give the (n, 2, 2) unit chords from each line's start and end to `distance` into the line."""
+        index, metres = np.arange(len(self)), np.asarray(distance)
+        from_start = self.interpolate(index, metres) - self.first
+        from_end = self.interpolate(index, self.length - metres) - self.last
+        return unit(np.stack([from_start, from_end], axis=1))
+
+    def sample(self, step: float) -> tuple[Array, Array, Array]:
+        """Cut lines into equal parts of at most `step`; give each part's line, middle and length."""
+        parts = np.maximum(1, np.ceil(self.length / step)).astype(np.int64)
+        index, rank = expand(parts)
+        weight = (self.length / parts)[index]
+        return index, (rank + 0.5) * weight, weight
+
+    def cut(self, index: ArrayLike, start: ArrayLike, stop: ArrayLike) -> "Lines":
+        """Give the stretch of each line from `start` to `stop`, backwards if `stop` comes first."""
+        index, start, stop = np.broadcast_arrays(np.asarray(index), np.asarray(start), np.asarray(stop))
+        low, low_share = self.locate(index, np.minimum(start, stop))
+        high, high_share = self.locate(index, np.maximum(start, stop))
+        counts = high - low + 2 - ((high_share == 0) & (high > low))
+        line, rank = expand(counts)
+        pieces = Lines(self.coords.take(low[line] + rank, axis=0), offsets_of(counts)).with_ends(
+            _points(self.coords, low, low_share), _points(self.coords, high, high_share)
+        )
+        return pieces.take(np.arange(len(pieces)), stop < start) if np.any(stop < start) else pieces
+
+
+@kernel
+def _along(coords: Array, offsets: Array) -> Array:
+    along = np.zeros(len(coords))
+    for line in range(len(offsets) - 1):
+        for i in range(offsets[line] + 1, offsets[line + 1]):
+            dx, dy = coords[i, 0] - coords[i - 1, 0], coords[i, 1] - coords[i - 1, 1]
+            along[i] = along[i - 1] + np.sqrt(dx * dx + dy * dy)
+    return along
+
+
+@kernel
+def _locate(along: Array, offsets: Array, index: Array, distance: Array) -> tuple[Array, Array]:
+    vertex, share = np.empty(len(index), np.int64), np.empty(len(index))
+    for k in range(len(index)):
+        if not 0 <= index[k] < len(offsets) - 1:
+            raise IndexError("no such line")
+        low, high = offsets[index[k]], offsets[index[k] + 1] - 1
+        while high - low > 1:
+            middle = (low + high) // 2
+            if along[middle] <= distance[k]:
+                low = middle
+            else:
+                high = middle
+        span = along[high] - along[low]
+        vertex[k] = low
+        share[k] = min(max((distance[k] - along[low]) / span, 0.0), 1.0) if span > 0 else 0.0
+    return vertex, share
+
+
+@kernel
+def _points(coords: Array, vertex: Array, share: Array) -> Array:
+    points = np.empty((len(vertex), 2))
+    for k in range(len(vertex)):
+        for axis in range(2):
+            a, b = coords[vertex[k], axis], coords[vertex[k] + 1, axis]
+            points[k, axis] = b if share[k] == 1 else a + (b - a) * share[k]
+    return points

@@ -1,0 +1,214 @@
+"""Turn loose lines into a graph by finding where they meet."""
+
+from collections.abc import Mapping
+from typing import Any, Literal
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from roadgraph.core.arrays import Array, offsets_of, run_starts
+from roadgraph.core.crs import as_crs, metric_crs, reproject, reproject_area
+from roadgraph.core.errors import InputError, warn
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
+from roadgraph.core.nearest import LineIndex
+from roadgraph.core.paths import label_components
+from roadgraph.core.topology import cut_edges
+
+Join = Literal["ends", "vertices", "crossings"]
+
+#: Spellings of ``oneway`` in OSM, Geofabrik's shapefiles (F, T, B) and ArcGIS (FT, TF): 1 is along
+#: the line, -1 against it and 0 both ways.
+_DIRECTIONS = (
+    dict.fromkeys(["true", "yes", "y", "1", "1.0", "f", "ft", "forward"], 1)
+    | dict.fromkeys(["-1", "-1.0", "t", "tf", "reverse", "backward"], -1)
+    | dict.fromkeys(["false", "no", "n", "0", "0.0", "b", "both", "", "reversible", "alternating"], 0)
+)
+_SAME_PLACE_M = 1e-6
+
+
+def node_lines(
+    lines: Any,
+    crs: Any = None,
+    *,
+    join: Join = "vertices",
+    snap_m: float = 0.01,
+    keep_duplicates: bool = False,
+    footprint: Any = None,
+    meta: Mapping[str, Any] | None = None,
+) -> RoadGraph:
+    """Build a graph from lines, splitting them at junctions and keeping their columns.
+
+    Multi-part lines are taken apart and heights dropped. Edges keep the rows' integer ids when each
+    row gives one edge. Input columns ``u`` and ``v`` are kept as ``source_u`` and ``source_v``.
+
+    Parameters
+    ----------
+    lines
+        A GeoDataFrame, a GeoSeries or a sequence of shapely lines.
+    crs
+        Their coordinate system, if they declare none. Without either, they are taken as metres.
+    join
+        Where lines meet. ``"vertices"``: at shared vertices and where an end touches another line,
+        so that a bridge is no junction. ``"ends"``: only end to end. ``"crossings"``: also wherever
+        they cross.
+    snap_m
+        How near an end must come to touch.
+    keep_duplicates
+        Keep a road that is drawn twice. By default the first copy stays, with a warning.
+    footprint
+        The polygon that the lines' source covered, in their coordinate system.
+    meta
+        Facts about the source.
+
+    Examples
+    --------
+    >>> cross = [shapely.LineString([(0, 5), (10, 5)]), shapely.LineString([(5, 0), (5, 10)])]
+    >>> len(node_lines(cross).edges), len(node_lines(cross, join="crossings").edges)
+    (2, 4)
+    """
+    if join not in ("ends", "vertices", "crossings"):
+        raise InputError(f"join must be 'ends', 'vertices' or 'crossings', not {join!r}.")
+    if not 0 <= snap_m < np.inf:
+        raise InputError(f"snap_m must be 0 or more, not {snap_m}.")
+    table, shapes, source = _as_table(lines, crs)
+    packed, row = _line_parts(shapes)
+    target = metric_crs(source, packed.coords)
+    packed = Lines(reproject(packed.coords, source, target), packed.offsets)
+    direction = _directions(table)[row]
+    packed = packed.take(np.arange(len(row)), direction < 0)
+
+    edge, along = (np.empty(0, np.int64), np.empty(0)) if join == "ends" else _meetings(packed, join, snap_m)
+    _, parent, start, stop, _ = cut_edges(np.zeros((len(row), 2), np.int64), packed, 0, edge, along)
+    pieces = packed.cut(parent, start, stop)
+    xy, ends = _merge_ends(pieces, max(snap_m, _SAME_PLACE_M))
+    pieces = pieces.with_ends(xy[ends[:, 0]], xy[ends[:, 1]])
+    keep = (ends[:, 0] != ends[:, 1]) | (pieces.length > 2 * max(snap_m, _SAME_PLACE_M))
+    if not keep_duplicates and (twice := keep & _duplicates(pieces, ends, direction[parent] != 0)).any():
+        warn(f"Dropped {twice.sum():,} roads that were drawn twice; keep_duplicates=True keeps them.")
+        keep &= ~twice
+
+    columns = _edge_columns(table, row[parent][keep]).assign(oneway=direction[parent][keep] != 0)
+    return RoadGraph.from_arrays(
+        xy,
+        ends[keep],
+        pieces.take(keep),
+        columns,
+        crs=target,
+        footprint=None if footprint is None else reproject_area(footprint, source, target),
+        meta={"source": "lines"} if meta is None else meta,
+    )
+
+
+def _as_table(lines: Any, crs: Any) -> tuple[pd.DataFrame, Array, Any]:
+    crs = as_crs(crs)
+    if isinstance(lines, gpd.GeoSeries):
+        lines = gpd.GeoDataFrame(geometry=lines.rename("geometry"))
+    elif not isinstance(lines, gpd.GeoDataFrame):
+        try:
+            shapes = [lines] if isinstance(lines, shapely.Geometry) else list(lines)
+            lines = gpd.GeoDataFrame(geometry=gpd.array.from_shapely(shapes))
+        except (TypeError, ValueError) as error:
+            raise InputError("Lines must be a GeoDataFrame, a GeoSeries or shapely LineStrings.") from error
+    if lines.active_geometry_name is None:
+        raise InputError("The table has no geometry column.")
+    if crs is not None and lines.crs is not None and not crs.equals(lines.crs, ignore_axis_order=True):
+        raise InputError(f"The lines declare {lines.crs.name}, but crs= says {crs.name}; leave crs= out.")
+    table = pd.DataFrame(lines.drop(columns=lines.active_geometry_name))
+    return table, lines.geometry.to_numpy(), lines.crs or crs
+
+
+def _line_parts(shapes: Array) -> tuple[Lines, Array]:
+    """Pack every line that has a length, and give the row that each came from."""
+    parts, row = shapes, np.arange(len(shapes))
+    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
+        parts, whole = shapely.get_parts(parts, return_index=True)
+        row = row[whole]
+    if not np.isfinite(shapely.get_coordinates(parts)).all():
+        raise InputError("Some lines have NaN or infinite coordinates; remove those rows.")
+    kind = shapely.get_dimensions(parts)
+    usable = (kind == 1) & (shapely.length(parts) > 0)
+    other = ((kind == 0) | (kind == 2)) & ~shapely.is_empty(parts)
+    if other.any() and not usable.any():
+        raise InputError(f"There are no lines, only shapes such as a {parts[other][0].geom_type}.")
+    if dropped := len(shapes) - len(np.unique(row[usable])):
+        warn(f"Dropped {dropped:,} rows that are empty or are not lines.")
+    lines = Lines.from_shapely(parts[usable])
+    moved = run_starts(lines.owner, *lines.coords.T)
+    counts = np.bincount(lines.owner[moved], minlength=len(lines))
+    return Lines(lines.coords[moved], offsets_of(counts)), row[usable]
+
+
+def _directions(table: pd.DataFrame) -> Array:
+    name = next(
+        (name for name in ("oneway", *table) if name in table and str(name).lower() == "oneway"), None
+    )
+    if name is None:
+        return np.zeros(len(table), np.int64)
+    column = table[name]
+    if column.dtype == bool:
+        return np.asarray(column, np.int64)
+    words = column.astype(object).where(column.notna(), "").map(str).astype("str").str.strip().str.lower()
+    direction = words.map(_DIRECTIONS)
+    if direction.isna().any():
+        raise InputError(
+            f"Cannot read {words[direction.isna()].iloc[0]!r} in the column {name}: "
+            "use yes, no or -1, or rename the column."
+        )
+    return np.asarray(direction, np.int64)
+
+
+def _meetings(lines: Lines, join: Join, snap_m: float) -> tuple[Array, Array]:
+    """List the places, as line and metres along it, at which a line meets another or itself."""
+    place = pd.factorize(np.round(lines.coords, 6) @ np.array([1, 1j]))[0]
+    shared = np.bincount(place)[place] > 1
+    tips = np.concatenate([lines.offsets[:-1], lines.offsets[1:] - 1])
+    points = lines.coords[tips[np.unique(place[tips], return_index=True)[1]]]
+    if join == "crossings":
+        shapes = lines.to_shapely()
+        a, b = shapely.STRtree(shapes).query(shapes, "intersects")
+        crossings = shapely.intersection(shapes[a[a < b]], shapes[b[a < b]])
+        points = np.vstack([points, shapely.get_coordinates(crossings)])
+    reach = max(snap_m, _SAME_PLACE_M)
+    hits = LineIndex(lines).within(points, reach)
+    inside = (hits.along > reach) & (hits.along < lines.length[hits.line] - reach)
+    return (
+        np.concatenate([lines.owner[shared], hits.line[inside]]),
+        np.concatenate([lines.along[shared], hits.along[inside]]),
+    )
+
+
+def _merge_ends(lines: Lines, reach: float) -> tuple[Array, Array]:
+    """Make one node of line ends within reach of each other; give the nodes and each line's two."""
+    from scipy.spatial import KDTree
+
+    place, places = pd.factorize(np.stack([lines.first, lines.last], axis=1).reshape(-1, 2) @ [1, 1j])
+    xy = np.column_stack([places.real, places.imag])
+    pairs = KDTree(xy, balanced_tree=False).query_pairs(reach * (1 + 1e-9), output_type="ndarray")
+    node = label_components(pairs.astype(np.int64), len(xy))
+    order = np.lexsort((xy[:, 1], xy[:, 0], node))  # The westernmost stands for all, whatever the row order.
+    return xy[order[run_starts(node[order])]], node[place].reshape(-1, 2)
+
+
+def _duplicates(lines: Lines, ends: Array, oneway: Array) -> Array:
+    index = np.arange(len(lines))
+    quarters = lines.interpolate(index, lines.length / 4) + lines.interpolate(index, lines.length * 3 / 4)
+    shape = np.column_stack([lines.length, lines.interpolate(index, lines.length / 2), quarters])
+    nodes = np.where(oneway[:, None], ends, np.sort(ends, axis=1))
+    return np.asarray(pd.DataFrame(np.column_stack([nodes, oneway, shape.round(3)])).duplicated())
+
+
+def _edge_columns(table: pd.DataFrame, row: Array) -> pd.DataFrame:
+    """Give each edge its row's columns, and its row's id where that still names one edge."""
+    index = table.index
+    keeps_ids = pd.api.types.is_integer_dtype(index) and index[row].is_unique
+    named = [name for name in index.names if name not in (None, "edge_id", *table)]
+    if named:
+        table = table.reset_index(named)
+    elif not pd.api.types.is_integer_dtype(index) and index.nlevels == 1 and "source_id" not in table:
+        table = table.assign(source_id=index)
+    taken = {name: f"source_{name}" for name in ("u", "v", "geometry", "edge_id") if name in table}
+    table = table.drop(columns=list(taken.values()), errors="ignore").rename(columns=taken)
+    return table.iloc[row].set_axis(index[row] if keeps_ids else pd.RangeIndex(len(row)))

@@ -1,0 +1,35 @@
+import os
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+
+from roadgraph.cli.app import main
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("realdata") and not os.environ.get("ROADGRAPH_DATA"):
+        pytest.skip("ROADGRAPH_DATA is not set")
+    if item.get_closest_marker("hub") and not os.environ.get("ROADGRAPH_HUB_TESTS"):
+        pytest.skip("ROADGRAPH_HUB_TESTS is not set")
+
+
+@pytest.fixture(scope="session")
+def data():
+    """The folder of public data sets, for tests marked realdata."""
+    return Path(os.environ["ROADGRAPH_DATA"])
+
+
+@pytest.fixture
+def cli(capsys):
+    """Run the command line in this process; gives .code, .out and .err."""
+
+    def run(*arguments):
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stop.value.code, out=out, err=err)
+
+    return run
