@@ -1,0 +1,227 @@
+"""Proposed changes to one graph, as a table that can be reviewed before it is applied."""
+
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.crossings import find_crossings, grade_separated, is_inside
+from roadgraph.core.errors import InputError
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
+from roadgraph.core.nearest import LineIndex
+from roadgraph.core.noding import _merge_ends
+from roadgraph.core.topology import append_rows, cut_edges, fresh_ids, split_edges
+
+#: Kinds of edit that add a road, and kinds that remove the edge named in the column ``edge``.
+ADDING = ("end_to_end", "end_to_side", "junction", "path", "new_road")
+REMOVING = ("fragment", "unseen")
+#: An added road is attached to whatever lies this near its end.
+TOUCH_M = 0.05
+
+_ABOUT_THE_EDIT = ("kind", "reason", "length_m", "edge", "meets", "geometry")
+
+
+class Edits:
+    """Roads to add to one graph and edges to remove from it. Edits never change in place.
+
+    They come from `propose_repairs`, `compare` or `read_edits`, and `RoadGraph.apply` makes them.
+    Any subset can be applied.
+
+    Parameters
+    ----------
+    table
+        One LineString per edit, with its ``kind``. Optional columns are ``confidence`` (0 to 1),
+        ``reason``, ``edge`` (the id that a removal removes) and ``meets`` (whether an added road
+        forms a junction with what it crosses; by default it does). Any other column is copied to
+        the added edge.
+    fingerprint
+        The `RoadGraph.fingerprint` of the graph that the edits are for.
+
+    Examples
+    --------
+    >>> roads = [shapely.LineString([(0, 0), (100, 0)]), shapely.LineString([(40, 20), (40, 90)])]
+    >>> graph = RoadGraph.from_lines(roads)
+    >>> link = shapely.LineString([(40, 20), (40, 0)])
+    >>> edits = Edits.for_graph(graph, [link], kind="end_to_side", confidence=0.9)
+    >>> edits
+    <Edits: 1 end_to_side; adds 20 m, removes 0 m>
+    >>> graph.apply(edits).edges.origin.tolist()
+    ['lines', 'lines', 'lines', 'repair']
+    >>> len(edits.filter(min_confidence=0.95))
+    0
+    """
+
+    def __init__(self, table: gpd.GeoDataFrame, fingerprint: str) -> None:
+        self._table = _checked(table)
+        self.fingerprint = fingerprint
+
+    @classmethod
+    def for_graph(cls, graph: RoadGraph, lines: Any = (), **columns: Any) -> "Edits":
+        """Build edits for a graph from LineStrings in its coordinates, and the table's columns."""
+        shapes = gpd.GeoSeries(list(lines), crs=graph.crs, dtype="geometry")
+        table = gpd.GeoDataFrame(geometry=shapes).assign(**{"kind": "new_road", **columns})
+        return cls(table, graph.fingerprint)
+
+    @property
+    def table(self) -> gpd.GeoDataFrame:
+        """The edits, one a row. Changing the returned table does not change them."""
+        return self._table.copy()
+
+    @property
+    def added_m(self) -> float:
+        """The length of road that the edits add."""
+        return float(self._table["length_m"][self._table["kind"].isin(ADDING)].sum())
+
+    @property
+    def removed_m(self) -> float:
+        """The length of road that the edits remove."""
+        return float(self._table["length_m"][self._table["kind"].isin(REMOVING)].sum())
+
+    def __len__(self) -> int:
+        return len(self._table)
+
+    def __getitem__(self, rows: Any) -> Any:
+        """Give a column by name; or the edits picked by a boolean mask or a slice."""
+        if isinstance(rows, str):
+            return self.table[rows]
+        if not isinstance(rows, slice) and np.asarray(rows).dtype != bool:
+            raise TypeError("Pick edits with a boolean mask or a slice; their rows are in `table`.")
+        return Edits(self._table[rows], self.fingerprint)
+
+    def filter(
+        self,
+        *,
+        min_confidence: float | None = None,
+        max_length_m: float | None = None,
+        kinds: str | Iterable[str] | None = None,
+    ) -> "Edits":
+        """Keep the edits that meet every given condition."""
+        keep = np.ones(len(self), bool)
+        if min_confidence is not None:
+            keep &= self._table["confidence"].to_numpy() >= min_confidence
+        if max_length_m is not None:
+            keep &= self._table["length_m"].to_numpy() <= max_length_m
+        if kinds is not None:
+            wanted = [kinds] if isinstance(kinds, str) else list(kinds)
+            _check_kinds(wanted)
+            keep &= self._table["kind"].isin(wanted).to_numpy()
+        return Edits(self._table[keep], self.fingerprint)
+
+    def summary(self) -> Mapping[str, Any]:
+        """Count the edits by kind, and sum their lengths."""
+        counts = {str(kind): int(count) for kind, count in self._table["kind"].value_counts().items()}
+        return {"edits": len(self), "kinds": counts, "added_m": self.added_m, "removed_m": self.removed_m}
+
+    def check_for(self, graph: RoadGraph) -> None:
+        """Refuse a graph other than the one that the edits were proposed for."""
+        if graph.fingerprint != self.fingerprint:
+            raise InputError(
+                "These edits were made for another graph, or for this one before it changed. "
+                "Apply them to the graph that they were proposed for, or propose them again."
+            )
+
+    def apply_to(self, graph: RoadGraph, /) -> RoadGraph:
+        """Make the edits. Edges keep their ids; the first piece of one that is split keeps its id."""
+        self.check_for(graph)
+        table = self._table
+        if graph.crs is not None and table.crs is not None:
+            table = table.to_crs(graph.crs)
+        adding = table["kind"].isin(ADDING)
+        doomed = table["edge"][~adding].to_numpy(np.int64)
+        if len(unknown := np.setdiff1d(doomed, graph.edges.index)):
+            raise InputError(f"An edit removes edge {unknown[0]}, which the graph does not have.")
+        if adding.any():
+            graph = _add_roads(graph, table[adding], np.flatnonzero(~graph.edges.index.isin(doomed)))
+        if len(doomed):
+            keep = ~graph.edges.index.isin(doomed)
+            used = (np.bincount(graph.ends[keep].ravel(), minlength=len(graph.xy)) > 0) | (graph.degree == 0)
+            graph = graph.replace(nodes=graph.nodes[used], edges=graph.edges[keep])
+        return graph
+
+    def __repr__(self) -> str:
+        kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.summary()["kinds"].items())
+        return f"<Edits: {kinds or 'none'}; adds {self.added_m:,.0f} m, removes {self.removed_m:,.0f} m>"
+
+
+def _check_kinds(kinds: Iterable[Any]) -> None:
+    for kind in kinds:
+        if kind not in (*ADDING, *REMOVING):
+            raise InputError(f"{kind!r} is no kind of edit; use one of {', '.join((*ADDING, *REMOVING))}.")
+
+
+def _checked(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
+    if not isinstance(table, gpd.GeoDataFrame) or "kind" not in table or "geometry" not in table:
+        raise InputError("Edits need a GeoDataFrame with the columns kind and geometry.")
+    _check_kinds(table["kind"].unique())
+    shapes = table.geometry.to_numpy()
+    length = shapely.length(shapes)
+    wrong = (shapely.get_type_id(shapes) != shapely.GeometryType.LINESTRING) | ~np.isfinite(length)
+    if (wrong := wrong | shapely.is_empty(shapes)).any():
+        raise InputError(f"Edit {table.index[wrong.argmax()]} is not one LineString with finite coordinates.")
+    defaults = {"confidence": 1.0, "reason": "", "edge": pd.NA, "meets": True}
+    table = table.assign(length_m=length, **{name: defaults[name] for name in defaults if name not in table})
+    try:
+        table = table.astype({"kind": "str", "confidence": float, "reason": "str", "edge": "Int64"})
+        table["meets"] = table["meets"].astype("boolean").fillna(True).astype(bool)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"confidence must be a number, edge an id, and meets true or false: {error}"
+        ) from error
+    if (wrong := (table["confidence"] < 0) | (table["confidence"] > 1)).any():
+        raise InputError(f"Edit {wrong.idxmax()} has a confidence outside 0 to 1.")
+    if (wrong := table["kind"].isin(REMOVING) & table["edge"].isna()).any():
+        raise InputError(f"Edit {wrong.idxmax()} is a removal, but its column edge names no edge.")
+    first = ["kind", "confidence", "reason", "length_m", "edge", "meets"]
+    rest = [name for name in table if name not in (*first, "geometry")]
+    return table[[*first, *rest, "geometry"]].rename_axis("edit_id")
+
+
+def _cut_at_crossings(graph: RoadGraph, lines: Lines, meets: Array, staying: Array) -> tuple[Lines, Array]:
+    """Cut new roads where they meet the graph or one another; give the pieces and their parents."""
+    tree = shapely.STRtree(graph.edges.geometry.to_numpy())
+    found = find_crossings(lines, graph.lines, tree)
+    found = found.where(
+        meets[found.line] & is_inside(lines, found.line, found.along) & np.isin(found.other, staying)
+    )
+    found = found.where(~grade_separated(graph, found.other, found.other_along))
+    mutual = find_crossings(lines, lines)
+    mutual = mutual.where((mutual.line != mutual.other) & meets[mutual.line] & meets[mutual.other])
+    touched = LineIndex(lines).within(np.vstack([lines.first, lines.last]), TOUCH_M)
+    line = np.concatenate([found.line, mutual.line, touched.line])
+    along = np.concatenate([found.along, mutual.along, touched.along])
+    _, parent, start, stop, _ = cut_edges(np.zeros((len(lines), 2), np.int64), lines, 0, line, along, TOUCH_M)
+    return lines.cut(parent, start, stop), parent
+
+
+def _add_roads(graph: RoadGraph, roads: gpd.GeoDataFrame, staying: Array) -> RoadGraph:
+    """Add roads, attached to the `staying` edges wherever their ends touch them."""
+    lines = Lines.from_shapely(roads.geometry.to_numpy())
+    pieces, parent = _cut_at_crossings(graph, lines, roads["meets"].to_numpy(), staying)
+    xy, ends = _merge_ends(pieces, TOUCH_M / 10)
+    hits = LineIndex(graph.lines.take(staying)).nearest(xy, TOUCH_M)
+    attached, node = hits.line >= 0, np.empty(len(xy), np.int64)
+    graph, node[attached] = split_edges(
+        graph, staying[hits.line[attached]], hits.along[attached], snap_m=TOUCH_M
+    )
+    nodes, edges = graph.nodes, graph.edges
+    xy[attached] = graph.xy[nodes.index.get_indexer(node[attached])]
+    node[~attached] = fresh_ids(nodes.index, int((~attached).sum()))
+    loose = gpd.GeoDataFrame(geometry=shapely.points(xy[~attached]), index=node[~attached], crs=graph.crs)
+
+    columns = pd.DataFrame(roads.drop(columns=list(_ABOUT_THE_EDIT))).iloc[parent]
+    columns = columns.assign(
+        u=node[ends[:, 0]],
+        v=node[ends[:, 1]],
+        origin=columns["origin"].fillna("repair") if "origin" in columns else "repair",
+        oneway=columns["oneway"].eq(True).fillna(False).astype(bool) if "oneway" in columns else False,
+    ).set_axis(fresh_ids(edges.index, len(parent)))
+    shapes = pieces.with_ends(xy[ends[:, 0]], xy[ends[:, 1]]).to_shapely()
+    added = gpd.GeoDataFrame(columns, geometry=shapes, crs=graph.crs)
+    added = added[(added["u"] != added["v"]) | (pieces.length > 4 * TOUCH_M)]
+    loose = loose[loose.index.isin(added["u"]) | loose.index.isin(added["v"])]
+    return graph.replace(nodes=append_rows(nodes, loose), edges=append_rows(edges, added))

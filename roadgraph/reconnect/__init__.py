@@ -1,0 +1,5 @@
+"""Repair gaps, fuse sources and compare with a base map."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,2 @@
+from .proposal import propose_repairs as propose_repairs
+from .proposal import repair as repair

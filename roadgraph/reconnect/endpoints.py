@@ -1,0 +1,53 @@
+"""Endpoint matching, as section 4.1.3 of the RoadReasoner paper gives it."""
+
+import numpy as np
+from scipy.spatial import KDTree
+
+from roadgraph.core.arrays import Array, run_starts, unit
+from roadgraph.core.edits import Edits
+from roadgraph.core.lines import Lines
+from roadgraph.reconnect.links import link_edits
+from roadgraph.reconnect.roads import Roads
+
+BACKTRACK_PIXELS = (10, 15, 20)
+MAX_ANGLE = np.radians(30)
+ANGLE_WEIGHT, LENGTH_WEIGHT = 0.2, 0.8
+
+
+def angle_between(a: Array, b: Array) -> Array:
+    """Give the unsigned angle, in radians, between unit vectors."""
+    angle: Array = np.arccos(np.clip(a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1], -1, 1))
+    return angle
+
+
+def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
+    """Join each dead end to its best match with a straight line (equations 1 to 4).
+
+    Headings are averaged as vectors, since the printed arctangent fails on vertical roads. The
+    paper gives no confidence: ours falls from 1 to 0 as the matching degree rises to the worst
+    allowed, which ranks the links but is no probability.
+    """
+    heading = unit(sum(pixels * roads.heading(pixels * roads.pixel_m) for pixels in BACKTRACK_PIXELS))
+    pairs = KDTree(roads.tip_xy).query_pairs(max_gap_m, output_type="ndarray")
+    tip, other = np.vstack([pairs, pairs[:, ::-1]]).T
+    gap = roads.tip_xy[other] - roads.tip_xy[tip]
+    distance = np.hypot(*gap.T)
+    turn = angle_between(heading[tip], -heading[other])
+    degree = distance * (ANGLE_WEIGHT * turn + LENGTH_WEIGHT)
+
+    allowed = np.flatnonzero((turn < MAX_ANGLE) & (angle_between(heading[tip], unit(gap)) < MAX_ANGLE))
+    allowed = allowed[np.lexsort((degree[allowed], tip[allowed]))]
+    best = allowed[run_starts(tip[allowed])]
+    best = best[np.unique(np.sort(np.column_stack([tip, other])[best]), axis=0, return_index=True)[1]]
+    return link_edits(
+        roads,
+        Lines.straight(roads.tip_xy[tip[best]], roads.tip_xy[other[best]]),
+        tip[best],
+        other[best],
+        kind="end_to_end",
+        confidence=1 - degree[best] / (max_gap_m * (ANGLE_WEIGHT * MAX_ANGLE + LENGTH_WEIGHT)),
+        reason=[
+            f"ends {metres:.0f} m apart, headings within {degrees:.0f} degrees"
+            for metres, degrees in zip(distance[best], np.degrees(turn[best]), strict=True)
+        ],
+    )
