@@ -4,5 +4,17 @@ from .core.errors import MissingExtraError as MissingExtraError
 from .core.errors import RoadGraphError as RoadGraphError
 from .core.errors import RoadGraphWarning as RoadGraphWarning
 from .core.graph import RoadGraph as RoadGraph
+from .core.speeds import PROFILES as PROFILES
+from .core.speeds import Profile as Profile
+from .core.speeds import edge_speeds as edge_speeds
+from .io.formats import read as read
+from .io.formats import sample as sample
+from .io.formats import write as write
+from .io.networks import from_networkx as from_networkx
+from .io.networks import from_sknw as from_sknw
+from .io.networks import to_networkx as to_networkx
+from .io.osm import fetch_osm as fetch_osm
+from .io.osm import from_osm as from_osm
+from .io.vectors import from_lines as from_lines
 from .reconnect.proposal import propose_repairs as propose_repairs
 from .reconnect.proposal import repair as repair

@@ -1,0 +1,10 @@
+from .formats import as_graph as as_graph
+from .formats import read as read
+from .formats import sample as sample
+from .formats import write as write
+from .networks import from_networkx as from_networkx
+from .networks import from_sknw as from_sknw
+from .networks import to_networkx as to_networkx
+from .osm import fetch_osm as fetch_osm
+from .osm import from_osm as from_osm
+from .vectors import from_lines as from_lines

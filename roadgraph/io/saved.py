@@ -1,0 +1,129 @@
+"""GeoPackage and GeoParquet files that hold a whole graph, and lose nothing."""
+
+import base64
+import json
+import shutil
+import warnings
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pyogrio
+
+from roadgraph.core.crs import as_crs, reproject_area
+from roadgraph.core.errors import InputError
+from roadgraph.core.files import atomic
+from roadgraph.core.graph import RoadGraph
+from roadgraph.io.columns import loads, pack_table, to_json, unpack_table
+
+FORMAT_VERSION = 1
+_KEY = "roadgraph"
+_MAX_FIELDS = 1990  # SQLite holds 2,000 columns.
+_FOOTER_CHUNK = 1 << 24  # Parquet readers refuse any one footer entry of 100 MB.
+
+
+def write_geopackage(graph: RoadGraph, path: Path) -> None:
+    """Write the layers ``nodes`` and ``edges``, keeping any others that the file has."""
+    tables, header = _pack(graph)
+    if max(table.num_columns for table in tables.values()) > _MAX_FIELDS:
+        raise InputError(f"A GeoPackage holds {_MAX_FIELDS:,} columns; write a .parquet file instead.")
+    log = path.with_name(path.name + "-wal")
+    if path.exists() and log.exists() and log.stat().st_size:
+        raise InputError(f"Another program is editing {path}; close it there first.")
+    with atomic(path) as draft, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided")
+        if path.is_file():
+            shutil.copyfile(path, draft)
+            shutil.copymode(path, draft)
+        for layer, kind, shapes in (("edges", "LineString", graph.edges), ("nodes", "Point", graph.nodes)):
+            pyogrio.write_arrow(
+                tables[layer],
+                draft,
+                layer=layer,
+                driver="GPKG",
+                geometry_name="geometry",
+                geometry_type=kind + " Z" * bool(shapes.has_z.any()),
+                crs=graph.crs and graph.crs.to_wkt(),
+                layer_metadata={_KEY: header} if layer == "edges" else None,
+            )
+
+
+def read_geopackage(path: Path) -> RoadGraph | None:
+    """Read a saved graph, or give None if the file is not one."""
+    if not {"nodes", "edges"} <= set(pyogrio.list_layers(path)[:, 0]):
+        return None
+    info = pyogrio.read_info(path, layer="edges")
+    if _KEY not in (info["layer_metadata"] or {}):
+        return None
+    header, tables = _header(info["layer_metadata"][_KEY], path), {}
+    for layer in ("nodes", "edges"):
+        about, table = pyogrio.read_arrow(path, layer=layer)
+        shapes = table[about["geometry_name"]].cast(pa.binary())
+        tables[layer] = table.drop_columns(about["geometry_name"]).append_column("geometry", shapes)
+    return _unpack(tables, header, info["crs"])
+
+
+def write_geoparquet(graph: RoadGraph, path: Path) -> None:
+    """Write the edges as GeoParquet 1.1, with the node table in the file's footer."""
+    tables, header = _pack(graph)
+    column = {"encoding": "WKB", "geometry_types": [], "crs": graph.crs and graph.crs.to_json_dict()}
+    if not graph.is_empty and not graph.edges.has_z.any():
+        column |= {"geometry_types": ["LineString"], "bbox": graph.edges.total_bounds.tolist()}
+    geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
+    edges = tables["edges"].replace_schema_metadata({"geo": json.dumps(geo)})
+    buffer = pa.BufferOutputStream()
+    pq.write_table(tables["nodes"], buffer, compression="zstd", use_dictionary=False)
+    nodes = base64.b64encode(buffer.getvalue())
+    chunks = [nodes[start : start + _FOOTER_CHUNK] for start in range(0, len(nodes), _FOOTER_CHUNK)]
+    with atomic(path) as draft, pq.ParquetWriter(draft, edges.schema, compression="zstd") as writer:
+        writer.write_table(edges)
+        writer.add_key_value_metadata(
+            {_KEY: header} | {f"{_KEY}:nodes:{i:04}": c for i, c in enumerate(chunks)}
+        )
+
+
+def read_geoparquet(path: Path) -> RoadGraph | None:
+    """Read a saved graph, or give None if the file is not one."""
+    footer = (pq.read_metadata(path).metadata or {}) if path.is_file() else {}
+    if _KEY.encode() not in footer:
+        return None
+    header = _header(footer[_KEY.encode()].decode(), path)
+    nodes = b"".join(footer[key] for key in sorted(footer) if key.startswith(f"{_KEY}:nodes:".encode()))
+    files = {"nodes": pa.BufferReader(base64.b64decode(nodes)), "edges": path}
+    tables = {name: pq.ParquetFile(file).read() for name, file in files.items()}
+    return _unpack(tables, header, json.loads(footer[b"geo"])["columns"]["geometry"]["crs"])
+
+
+def _pack(graph: RoadGraph) -> tuple[dict[str, pa.Table], str]:
+    (nodes, node_notes), (edges, edge_notes) = pack_table(graph.nodes), pack_table(graph.edges)
+    header = {
+        "format_version": FORMAT_VERSION,
+        "crs": graph.crs and graph.crs.srs,
+        "footprint": graph.footprint,
+        "meta": graph.meta,
+        "columns": {"nodes": node_notes, "edges": edge_notes},
+        "node_geometry_at": graph.nodes.columns.get_loc("geometry"),
+    }
+    return {"nodes": nodes, "edges": edges}, json.dumps(to_json(header))
+
+
+def _header(text: str, path: Path) -> Any:
+    version = json.loads(text)["format_version"]
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{path.name} is in format {version}, but this roadgraph reads up to {FORMAT_VERSION}; upgrade."
+        )
+    return loads(text)
+
+
+def _unpack(tables: dict[str, pa.Table], header: Any, crs: Any) -> RoadGraph:
+    written, crs, footprint = as_crs(header["crs"]), as_crs(crs), header["footprint"]
+    if written is not None and (crs is None or written.equals(crs, ignore_axis_order=True)):
+        crs = written
+    elif written is not None and footprint is not None:  # Another program has reprojected the layers.
+        footprint = reproject_area(footprint, written, crs)
+    nodes, edges = (unpack_table(tables[name], header["columns"][name], crs) for name in ("nodes", "edges"))
+    order = list(nodes.columns[:-1])
+    order.insert(header["node_geometry_at"], "geometry")
+    return RoadGraph(nodes[order], edges, footprint=footprint, meta=header["meta"])
