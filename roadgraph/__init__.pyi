@@ -3,7 +3,9 @@ from .core.errors import InputError as InputError
 from .core.errors import MissingExtraError as MissingExtraError
 from .core.errors import RoadGraphError as RoadGraphError
 from .core.errors import RoadGraphWarning as RoadGraphWarning
+from .core.errors import TileError as TileError
 from .core.graph import RoadGraph as RoadGraph
+from .core.progress import on_progress as on_progress
 from .core.speeds import PROFILES as PROFILES
 from .core.speeds import Profile as Profile
 from .core.speeds import edge_speeds as edge_speeds
@@ -16,5 +18,14 @@ from .io.networks import to_networkx as to_networkx
 from .io.osm import fetch_osm as fetch_osm
 from .io.osm import from_osm as from_osm
 from .io.vectors import from_lines as from_lines
+from .metrics.report import Report as Report
+from .metrics.scoring import score as score
+from .raster.draw import to_mask as to_mask
+from .raster.evidence import Raster as Raster
+from .raster.masks import from_mask as from_mask
+from .raster.masks import from_skeleton as from_skeleton
+from .raster.reading import open_mask as open_mask
+from .raster.tiles import Tiling as Tiling
+from .raster.writing import write_mask as write_mask
 from .reconnect.proposal import propose_repairs as propose_repairs
 from .reconnect.proposal import repair as repair

@@ -1,0 +1,204 @@
+"""Average path length similarity: do shortest paths on one map cost the same on the other?"""
+
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.jit import kernel
+from roadgraph.core.paths import Arcs, Search, dijkstra, new_search
+from roadgraph.core.progress import track
+from roadgraph.metrics.controls import control_points
+from roadgraph.metrics.estimates import Estimate, draw, harmonic_mean, ratio, resampled_sums
+from roadgraph.metrics.network import Network, Places
+from roadgraph.metrics.settings import AplsSettings
+
+#: Up to this many nodes, the costs between all nodes are worked out once and kept (at most 100 MB).
+_TABLE_NODES = 3500
+_BATCH = 100
+
+
+class Stops(NamedTuple):
+    """Places on a network in terms of cost: the road, its two nodes, and the cost to each."""
+
+    road: Array
+    u: Array
+    v: Array
+    to_u: Array
+    to_v: Array
+
+
+class Router:
+    """Least costs between places on a network: metres, or seconds given each edge's speed."""
+
+    def __init__(self, network: Network, speed_kph: Array | None = None) -> None:
+        self.network = network
+        lines = network.lines
+        #: The cost from the start of its road to each vertex.
+        self._spent = lines.along
+        if speed_kph is not None:
+            seconds = np.zeros(len(lines.coords))
+            seconds[network.vertex + 1] = network.segments.length * 3.6 / speed_kph[network.edge]
+            total = np.cumsum(seconds)
+            self._spent = total - total[lines.offsets[:-1]][lines.owner]
+        self._cost = self._spent[lines.offsets[1:] - 1]
+        #: The cost of each of the network's arcs, and room to search them.
+        self.weight = self._cost[network.arcs.edge]
+        self.search = new_search(network.arcs)
+
+    def stops(self, places: Places) -> Stops:
+        """Prepare places, all of which are on the network."""
+        vertex, share = self.network.lines.locate(*places)
+        to_u = self._spent[vertex] * (1 - share) + self._spent[vertex + 1] * share
+        u, v = self.network.ends[places.road].T.copy()
+        return Stops(places.road, u, v, to_u, np.maximum(self._cost[places.road] - to_u, 0))
+
+    @cached_property
+    def _table(self) -> Array:
+        return _all_costs(self.network.arcs, self.weight, self.search)
+
+    def costs(self, stops: Stops, sources: Array, many: bool = False) -> Array:
+        """Give the least cost from each of the stops listed in `sources` to every stop.
+
+        Say `many` if more sources will be asked for, over all calls, than the network has nodes.
+        """
+        table = self._table if many and len(self.network.degree) <= _TABLE_NODES else np.empty((0, 0))
+        return _stop_costs(self.network.arcs, self.weight, self.search, table, stops, sources)
+
+
+def one_way(
+    source: Router, target: Router, settings: AplsSettings, seed: int, nodes_only: bool = False
+) -> Estimate:
+    """Score the paths of `source` on `target`.
+
+    Which pairs have a path on each map follows from the connected pieces, so that part is counted
+    exactly. A sample, where one is drawn, only has to estimate the detours among the pairs that do.
+    """
+    if not len(source.network) or not len(target.network):
+        return Estimate(0.0)
+    points, landed = control_points(source.network, target.network, settings, nodes_only)
+    matched = landed.road >= 0
+    piece = source.network.piece[points.road]
+    landed_piece = target.network.piece[landed.road[matched]]
+    routable = _others_alike(piece[matched] * len(target.network) + landed_piece)
+    if settings.rules == "sat2graph":  # A pair with an unmatched end counts, even if it has no path.
+        pairs = len(piece) * (len(piece) - 1) - matched.sum() * (matched.sum() - 1)
+        pairs += _others_alike(piece[matched]).sum()
+        here = source.stops(points.take(matched))
+    else:
+        pairs = _others_alike(piece).sum()
+        here = source.stops(points.take(np.argsort(~matched, kind="stable")))
+    there = target.stops(landed.take(matched))
+
+    chosen = draw(len(routable), settings.exact_up_to, settings.sample, seed)
+    if not len(chosen):
+        return Estimate(0.0)
+    many = 2 * len(chosen) > max(len(source.network.degree), len(target.network.degree))
+    tallies = [
+        _tally(source.costs(here, batch, many), target.costs(there, batch, many), settings.min_path_m)
+        for batch in track(np.split(chosen, range(_BATCH, len(chosen), _BATCH)), "APLS")
+    ]
+    table = np.column_stack([np.concatenate(tallies), routable[chosen]])
+
+    def estimate(credit: Array, short: Array, reached: Array) -> Array:
+        counted = pairs - (short - len(chosen)) * len(routable) / len(chosen)  # Each is short of itself.
+        return np.minimum(ratio(ratio(credit, reached) * routable.sum(), counted), 1)
+
+    sampled = len(chosen) < len(routable)
+    replicates = estimate(*resampled_sums(table, seed)) if sampled else None
+    return Estimate(round(float(estimate(*table.sum(axis=0))), 9), replicates)
+
+
+def combine(forth: Estimate, back: Estimate, settings: AplsSettings) -> Estimate:
+    """Make one score of the two directions."""
+
+    def mean(a: Array | float, b: Array | float) -> Array:
+        return np.asarray(np.add(a, b) / 2) if settings.rules == "sat2graph" else harmonic_mean(a, b)
+
+    value = float(mean(forth.value, back.value))
+    if forth.replicates is None and back.replicates is None:
+        return Estimate(value)
+    a, b = (way.value if way.replicates is None else way.replicates for way in (forth, back))
+    return Estimate(value, mean(a, b))
+
+
+def without_specks(network: Network, min_piece_m: float) -> Network:
+    """Remove the connected pieces that hold less road than this."""
+    keep = np.bincount(network.piece, network.lines.length)[network.piece] >= min_piece_m
+    return network if keep.all() else network.keep(keep)
+
+
+def _others_alike(labels: Array) -> Array:
+    """Count, for each item, the others that share its label."""
+    _, inverse, counts = np.unique(labels, return_inverse=True, return_counts=True)
+    return counts[inverse] - 1
+
+
+@kernel
+def _all_costs(arcs: Arcs, weight: Array, search: Search) -> Array:
+    """Tabulate the least cost between every two nodes.
+
+    Every path from a node leaves by one of its neighbours. So searches start only from the nodes
+    outside an independent set, about half of them, and the other rows follow from those.
+    """
+    count = len(arcs.indptr) - 1
+    table, derived = np.full((count, count), np.inf), np.zeros(count, np.bool_)
+    for node in np.argsort(arcs.indptr[1:] - arcs.indptr[:-1], kind="mergesort"):
+        free = True
+        for arc in range(arcs.indptr[node], arcs.indptr[node + 1]):
+            free = free and not derived[arcs.target[arc]]
+        derived[node] = free
+    source, zero = np.zeros(1, np.int64), np.zeros(1)
+    for node in range(count):
+        if not derived[node]:
+            source[0] = node
+            dijkstra(arcs, weight, source, zero, np.inf, search)
+            for other in range(count):
+                table[node, other] = search.cost[other]
+    for node in range(count):
+        if derived[node]:
+            for arc in range(arcs.indptr[node], arcs.indptr[node + 1]):
+                for other in range(count):
+                    table[node, other] = min(table[node, other], weight[arc] + table[arcs.target[arc], other])
+            table[node, node] = 0.0
+    return table
+
+
+@kernel
+def _stop_costs(
+    arcs: Arcs, weight: Array, search: Search, table: Array, stops: Stops, sources: Array
+) -> Array:
+    road, u, v, to_u, to_v = stops
+    costs = np.empty((len(sources), len(road)))
+    reach = np.empty(len(search.cost)) if len(table) else search.cost
+    for row, p in enumerate(sources):
+        if len(table):
+            from_u, from_v = table[u[p]], table[v[p]]
+            for node in range(len(reach)):
+                reach[node] = min(from_u[node] + to_u[p], from_v[node] + to_v[p])
+        else:
+            dijkstra(arcs, weight, np.array([u[p], v[p]]), np.array([to_u[p], to_v[p]]), np.inf, search)
+        for q in range(len(road)):
+            cost = min(reach[u[q]] + to_u[q], reach[v[q]] + to_v[q])
+            costs[row, q] = min(cost, abs(to_u[q] - to_u[p])) if road[q] == road[p] else cost
+    return costs
+
+
+@kernel
+def _tally(here: Array, there: Array, shortest: float) -> Array:
+    """Sum each source's similarities, and count its paths that are too short to be scored.
+
+    The matched stops are the first columns of `here`, and all the columns of `there`.
+    """
+    tally = np.zeros((len(here), 2))
+    for row in range(len(here)):
+        credit, short = 0.0, 0
+        for q in range(here.shape[1]):
+            short += here[row, q] < shortest
+        for q in range(there.shape[1]):
+            a = here[row, q]
+            if shortest <= a < np.inf:
+                credit += max(0.0, 1 - abs(a - there[row, q]) / a)
+        tally[row, 0], tally[row, 1] = credit, short
+    return tally

@@ -1,0 +1,57 @@
+"""One-to-one matches of points on two maps: GEO's samples, and junctions."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import maximum_bipartite_matching
+from scipy.spatial import KDTree
+
+from roadgraph.core.arrays import Array, expand
+from roadgraph.core.jit import kernel
+from roadgraph.metrics.estimates import ratio
+from roadgraph.metrics.network import SLACK, Network
+
+
+def geo(proposal: Network, truth: Network, spacing_m: float, match_m: float) -> tuple[float, float]:
+    """Give GEO's precision and recall: the shares of samples that match, nearest pairs first."""
+    marbles, holes = _samples(proposal, spacing_m), _samples(truth, spacing_m)
+    pairs = _near_pairs(marbles, holes, match_m)
+    # Micrometres, so that rounding noise does not reorder pairs that are equally far apart.
+    order = np.argsort(np.rint(pairs["v"] * 1e6).astype(np.int64), kind="stable")
+    matched = _count_greedily(pairs["i"][order], pairs["j"][order], len(marbles), len(holes))
+    return float(ratio(matched, len(marbles))), float(ratio(matched, len(holes)))
+
+
+def junctions(proposal: Network, truth: Network, match_m: float) -> tuple[float, float]:
+    """Give the precision and recall of nodes where three or more roads meet, matching all that can be."""
+    found, real = (net.lines.interpolate(*net.nodes.take(net.degree > 2)) for net in (proposal, truth))
+    pairs = _near_pairs(found, real, match_m)
+    if not len(pairs):
+        return 0.0, 0.0
+    links = csr_array((np.ones(len(pairs), bool), (pairs["i"].astype(np.int32), pairs["j"].astype(np.int32))))
+    matched = int((maximum_bipartite_matching(links) >= 0).sum())
+    return matched / len(found), matched / len(real)
+
+
+def _samples(network: Network, spacing_m: float) -> Array:
+    """Put a point amid each of the equal parts, about `spacing_m` long, of every road."""
+    length = network.lines.length
+    parts = np.maximum(1, np.floor(length / spacing_m + 0.5 + SLACK)).astype(np.int64)
+    road, rank = expand(parts)
+    return network.lines.interpolate(road, (rank + 0.5) * (length / parts)[road])
+
+
+def _near_pairs(a: Array, b: Array, reach: float) -> Array:
+    trees = [KDTree(points, balanced_tree=False) for points in (a, b)]
+    pairs: Array = trees[0].sparse_distance_matrix(trees[1], reach + SLACK, output_type="ndarray")
+    return pairs
+
+
+@kernel
+def _count_greedily(left: Array, right: Array, left_count: int, right_count: int) -> int:
+    left_taken, right_taken = np.zeros(left_count, np.bool_), np.zeros(right_count, np.bool_)
+    matched = 0
+    for k in range(len(left)):
+        if not (left_taken[left[k]] or right_taken[right[k]]):
+            left_taken[left[k]] = right_taken[right[k]] = True
+            matched += 1
+    return matched
