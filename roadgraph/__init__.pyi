@@ -27,5 +27,7 @@ from .raster.masks import from_skeleton as from_skeleton
 from .raster.reading import open_mask as open_mask
 from .raster.tiles import Tiling as Tiling
 from .raster.writing import write_mask as write_mask
+from .reconnect.fusion import fuse as fuse
 from .reconnect.proposal import propose_repairs as propose_repairs
 from .reconnect.proposal import repair as repair
+from .reconnect.updating import compare as compare

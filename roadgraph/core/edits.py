@@ -23,7 +23,8 @@ REMOVING = ("fragment", "unseen")
 #: An added road is attached to whatever lies this near its end.
 TOUCH_M = 0.05
 
-_ABOUT_THE_EDIT = ("kind", "reason", "length_m", "edge", "meets", "geometry")
+#: Columns that describe an edit, and are not copied to the edge that it adds.
+ABOUT_THE_EDIT = ("kind", "reason", "length_m", "edge", "meets")
 
 
 class Edits:
@@ -136,7 +137,9 @@ class Edits:
         if len(unknown := np.setdiff1d(doomed, graph.edges.index)):
             raise InputError(f"An edit removes edge {unknown[0]}, which the graph does not have.")
         if adding.any():
-            graph = _add_roads(graph, table[adding], np.flatnonzero(~graph.edges.index.isin(doomed)))
+            roads = table[adding].drop(columns=list(ABOUT_THE_EDIT))
+            staying = np.flatnonzero(~graph.edges.index.isin(doomed))
+            graph = add_roads(graph, roads, table["meets"][adding].to_numpy(), staying)
         if len(doomed):
             keep = ~graph.edges.index.isin(doomed)
             used = (np.bincount(graph.ends[keep].ravel(), minlength=len(graph.xy)) > 0) | (graph.degree == 0)
@@ -198,10 +201,13 @@ def _cut_at_crossings(graph: RoadGraph, lines: Lines, meets: Array, staying: Arr
     return lines.cut(parent, start, stop), parent
 
 
-def _add_roads(graph: RoadGraph, roads: gpd.GeoDataFrame, staying: Array) -> RoadGraph:
-    """Add roads, attached to the `staying` edges wherever their ends touch them."""
+def add_roads(graph: RoadGraph, roads: gpd.GeoDataFrame, meets: Array, staying: Array) -> RoadGraph:
+    """Add roads with their columns, joined to the `staying` edges (positions) that their ends touch.
+
+    Those marked in `meets` also form junctions with what they cross at grade.
+    """
     lines = Lines.from_shapely(roads.geometry.to_numpy())
-    pieces, parent = _cut_at_crossings(graph, lines, roads["meets"].to_numpy(), staying)
+    pieces, parent = _cut_at_crossings(graph, lines, meets, staying)
     xy, ends = _merge_ends(pieces, TOUCH_M / 10)
     hits = LineIndex(graph.lines.take(staying)).nearest(xy, TOUCH_M)
     attached, node = hits.line >= 0, np.empty(len(xy), np.int64)
@@ -213,7 +219,7 @@ def _add_roads(graph: RoadGraph, roads: gpd.GeoDataFrame, staying: Array) -> Roa
     node[~attached] = fresh_ids(nodes.index, int((~attached).sum()))
     loose = gpd.GeoDataFrame(geometry=shapely.points(xy[~attached]), index=node[~attached], crs=graph.crs)
 
-    columns = pd.DataFrame(roads.drop(columns=list(_ABOUT_THE_EDIT))).iloc[parent]
+    columns = pd.DataFrame(roads.drop(columns="geometry")).iloc[parent]
     columns = columns.assign(
         u=node[ends[:, 0]],
         v=node[ends[:, 1]],

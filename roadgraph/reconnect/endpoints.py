@@ -3,21 +3,15 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from roadgraph.core.arrays import Array, run_starts, unit
+from roadgraph.core.arrays import run_starts, unit
 from roadgraph.core.edits import Edits
 from roadgraph.core.lines import Lines
-from roadgraph.reconnect.links import link_edits
+from roadgraph.reconnect.links import angle_between, link_edits
 from roadgraph.reconnect.roads import Roads
 
 BACKTRACK_PIXELS = (10, 15, 20)
 MAX_ANGLE = np.radians(30)
 ANGLE_WEIGHT, LENGTH_WEIGHT = 0.2, 0.8
-
-
-def angle_between(a: Array, b: Array) -> Array:
-    """Give the unsigned angle, in radians, between unit vectors."""
-    angle: Array = np.arccos(np.clip(a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1], -1, 1))
-    return angle
 
 
 def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:

@@ -88,6 +88,16 @@ class Roads:
         roomy = self.lines.length[self.tip_road] > 3 * near_m
         return unit(np.where(roomy[:, None], self.behind(near_m), self.tip_xy) - self.behind(far_m))
 
+    @cached_property
+    def tip_heading(self) -> Array:
+        """Each tip's outward direction. The last metres count for little, since skeletons hook there."""
+        return unit(self.heading(15) + self.heading(20, 4) + self.heading(35, 4))
+
+    def turn(self, road: Array, along: Array, span_m: float) -> tuple[Array, Array]:
+        """Give the directions in which roads reach and leave these places, over `span_m` each."""
+        before, here, after = (self.lines.interpolate(road, along + step) for step in (-span_m, 0, span_m))
+        return unit(here - before), unit(after - here)
+
     def edge_at(self, road: Array, along: Array) -> tuple[Array, Array]:
         """Turn places on roads into the positions of the graph's edges, and metres along those."""
         length = self.graph.lines.length[self._order]

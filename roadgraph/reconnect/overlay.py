@@ -1,0 +1,187 @@
+"""Lay one graph over another: what they share, and what only the first has."""
+
+from typing import NamedTuple
+
+import numpy as np
+import shapely
+from scipy.spatial import KDTree
+
+from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
+from roadgraph.core.crossings import find_crossings, grade_separated
+from roadgraph.core.crs import reproject, reproject_area
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
+from roadgraph.core.nearest import LineIndex
+from roadgraph.core.paths import label_components
+from roadgraph.reconnect.candidates import snapped
+from roadgraph.reconnect.roads import Roads
+
+_PARALLEL = np.cos(np.radians(40))
+#: A stretch that never gets this many tolerances from the base is the base's road, drawn a little off.
+_CLEARANCE = 1.5
+
+
+class Stretches(NamedTuple):
+    """Parts of one graph's edges that a base graph lacks, with their ends drawn on to the base."""
+
+    lines: Lines
+    #: The position of the edge that each is part of.
+    edge: Array
+    #: The greatest distance from the base, and the whole length, of each one's connected group.
+    clearance_m: Array
+    group_m: Array
+    #: How many of each one's ends are joined to the base.
+    joins: Array
+    #: Whether its group closes a gap at a dead end of the base.
+    closes_gap: Array
+
+
+def in_frame_of(graph: RoadGraph, base: RoadGraph) -> RoadGraph:
+    """Move a graph into the coordinate system of another."""
+    if graph.crs == base.crs:
+        return graph
+    reproject(np.empty((0, 2)), graph.crs, base.crs)  # Refuses a mix of placed and unplaced graphs.
+    footprint = None if graph.footprint is None else reproject_area(graph.footprint, graph.crs, base.crs)
+    return graph.replace(
+        nodes=graph.nodes.to_crs(base.crs), edges=graph.edges.to_crs(base.crs), footprint=footprint
+    )
+
+
+def share_along(lines: Lines, others: Lines, tolerance_m: float) -> Array:
+    """Give the share of each line that runs beside one of the others. Crossing one does not count."""
+    line, along, _ = lines.sample(_step(tolerance_m))
+    points, tangent, index = lines.interpolate(line, along), lines.tangent(line, along), LineIndex(others)
+    nearest = index.nearest(points, tolerance_m)
+    beside = np.zeros(len(line), bool)
+    near = np.flatnonzero(nearest.line >= 0)
+    beside[near] = _parallel(tangent[near], others.tangent(nearest.line[near], nearest.along[near]))
+    doubt = near[~beside[near]]
+    hits = index.within(points[doubt], tolerance_m)
+    beside[
+        doubt[hits.point[_parallel(tangent[doubt][hits.point], others.tangent(hits.line, hits.along))]]
+    ] = True
+    share: Array = np.bincount(line, beside, len(lines)) / np.maximum(
+        np.bincount(line, minlength=len(lines)), 1
+    )
+    return share
+
+
+def missing_stretches(found: RoadGraph, base: RoadGraph, tolerance_m: float) -> Stretches:
+    """Cut out what `found` has beyond `tolerance_m` from `base`, and join it to `base`."""
+    roads, lines = Roads(base), found.lines
+    parts = np.maximum(np.ceil(lines.length / _step(tolerance_m)), 1).astype(np.int64)
+    edge, rank = expand(parts + 1)
+    along, bounds = lines.length[edge] * rank / parts[edge], offsets_of(parts + 1)
+    xy = lines.interpolate(edge, along)
+    distance = roads.index.nearest(xy, 10 * tolerance_m).distance.clip(max=10 * tolerance_m)
+    in_gap = _in_gaps(roads, xy, lines.tangent(edge, along), distance, tolerance_m)
+    new = _bridged(found, edge, along, distance, (distance > tolerance_m) | in_gap, tolerance_m)
+
+    first, last = (side[new[side]] for side in _runs(edge, new))
+    sample = np.column_stack([first, last])
+    at_node = np.column_stack([first == bounds[edge[first]], last == bounds[edge[first] + 1] - 1])
+    node = found.ends[edge[first]]
+    on_base = np.zeros(len(found.xy), bool)
+    on_base[found.ends[~new[np.column_stack([bounds[:-1], bounds[1:] - 1])]]] = True
+    joined = ~at_node | on_base[node]
+
+    # Stretches that meet at a node away from the base form one group.
+    own = len(found.xy) + np.arange(len(first))
+    meetings = np.column_stack([np.repeat(own, 2), node.ravel()])[~joined.ravel()]
+    group = label_components(meetings, len(found.xy) + len(first))[own]
+    pieces, joined = _joined(roads, lines, edge[first], along[sample], joined, tolerance_m)
+    run = np.cumsum(run_starts(edge, new)[new]) - 1
+    clearance, gap = np.zeros(len(first)), np.bincount(run, in_gap[new], len(first)) > 0
+    np.maximum.at(clearance, run, distance[new])
+    widest = np.zeros(len(found.xy) + len(first))
+    np.maximum.at(widest, group, clearance)
+    joins = joined.sum(axis=1)
+    closes = (np.bincount(group, gap)[group] > 0) & (np.bincount(group, joins)[group] > 1)
+    clear = np.where(joins == 2, clearance, widest[group]) >= _CLEARANCE * tolerance_m
+    closes &= (pieces.first != pieces.last).any(axis=1)
+    keep = (clear | closes) & (pieces.length > 0.1)
+    total = np.bincount(group, pieces.length * keep)[group]
+    return Stretches(
+        pieces.take(keep), *(part[keep] for part in (edge[first], widest[group], total, joins, closes))
+    )
+
+
+def _step(tolerance_m: float) -> float:
+    return float(np.clip(tolerance_m / 3, 1, 5))
+
+
+def _parallel(a: Array, b: Array) -> Array:
+    parallel: Array = np.abs((a * b).sum(axis=1)) > _PARALLEL
+    return parallel
+
+
+def _runs(edge: Array, flag: Array) -> tuple[Array, Array]:
+    """Give the first and last sample of each run of equal flags along an edge."""
+    starts = run_starts(edge, flag)
+    return np.flatnonzero(starts), np.flatnonzero(np.roll(starts, -1))
+
+
+def _in_gaps(roads: Roads, xy: Array, tangent: Array, distance: Array, tolerance_m: float) -> Array:
+    """Mark the samples that carry on past a dead end of the base, with none of its roads beside them."""
+    in_gap = np.zeros(len(xy), bool)
+    near = np.flatnonzero(distance <= tolerance_m)
+    near = near[np.isfinite(KDTree(roads.tip_xy).query(xy[near], distance_upper_bound=tolerance_m)[0])]
+    hits = roads.index.within(xy[near], tolerance_m)
+    at_end = hits.along >= roads.lines.length[hits.line]
+    tip = np.where(at_end | (hits.along <= 0), roads.tip_at[roads.ends[hits.line, at_end * 1]], -1)
+    sample, past = near[hits.point], (tip >= 0) & (hits.distance > 0.01)
+    in_gap[sample[past][_parallel(tangent[sample[past]], roads.tip_heading[tip[past]])]] = True
+    in_gap[sample[~past & _parallel(tangent[sample], roads.lines.tangent(hits.line, hits.along))]] = False
+    return in_gap
+
+
+def _bridged(
+    found: RoadGraph, edge: Array, along: Array, distance: Array, new: Array, tolerance_m: float
+) -> Array:
+    """Also mark as new the short stretches where a new road only crosses the base, or stops short of it."""
+    first, last = _runs(edge, new)
+    opens, closes = along[first] == 0, np.roll(along[first] == 0, -1)
+    dead = found.degree[found.ends[edge[first]]] == 1
+    stops_short = (opens & dead[:, 0] & (distance[first] > tolerance_m / 2) & ~closes) | (
+        closes & dead[:, 1] & (distance[last] > tolerance_m / 2) & ~opens
+    )
+    short = along[last] - along[first] < 3 * tolerance_m
+    return new | np.repeat(short & ((~opens & ~closes) | stops_short), last - first + 1)
+
+
+def _joined(
+    roads: Roads, lines: Lines, edge: Array, span: Array, joined: Array, tolerance_m: float
+) -> tuple[Lines, Array]:
+    """Cut stretches, and draw their `joined` ends on to the base: straight on, or else by the shortest way.
+
+    Where the base passes over or under, the stretch runs on to its own edge's end, unjoined.
+    """
+    stretch, side = np.nonzero(joined)
+    line, at = edge[stretch], span[stretch, side]
+    xy, outward = lines.interpolate(line, at), lines.tangent(line, at) * (2 * side - 1)[:, None]
+    nearest = roads.index.nearest(xy)
+    road, along = nearest.line, nearest.along
+    ahead = find_crossings(Lines.straight(xy, xy + 2.5 * tolerance_m * outward), roads.lines, roads.tree)
+    at_tip = (roads.graph.degree[roads.ends[road]] == 1) & np.column_stack(
+        [along <= 0, along >= roads.lines.length[road]]
+    )
+    at_tip = at_tip.any(axis=1) & (((roads.lines.interpolate(road, along) - xy) * outward).sum(axis=1) > 0)
+    ahead = ahead.where(run_starts(ahead.line) & ~at_tip[ahead.line] & (nearest.distance[ahead.line] > 0.5))
+    road[ahead.line], along[ahead.line] = ahead.other, ahead.other_along
+    along = snapped(roads, road, along, tolerance_m / 3)
+
+    merges = _parallel(outward, roads.lines.tangent(road, along))
+    passes = grade_separated(roads.graph, *roads.edge_at(road, along)) & ~merges
+    span, joined, edge_end = span.copy(), joined.copy(), side * lines.length[line]
+    runs_on = passes & (np.abs(edge_end - at) < 3 * tolerance_m)
+    span[stretch[runs_on], side[runs_on]] = edge_end[runs_on]
+    joined[stretch[passes], side[passes]] = False
+
+    middle = lines.cut(edge, span[:, 0], span[:, 1])
+    ends = np.stack([middle.first, middle.last], axis=1)
+    ends[joined] = roads.lines.interpolate(road[~passes], along[~passes])
+    whole = Lines.concat(
+        [Lines.straight(ends[:, 0], middle.first), middle, Lines.straight(middle.last, ends[:, 1])]
+    )
+    whole = whole.take(np.arange(len(whole)).reshape(3, -1).T.ravel()).join(np.arange(len(edge) + 1) * 3)
+    return Lines.from_shapely(shapely.remove_repeated_points(whole.to_shapely())), joined
