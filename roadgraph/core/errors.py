@@ -17,6 +17,10 @@ class MissingExtraError(RoadGraphError, ImportError):
     """An optional dependency is not installed."""
 
 
+class TileError(RoadGraphError):
+    """A tile failed every time that it was tried."""
+
+
 class RoadGraphWarning(UserWarning):
     """Something was dropped, or a result needs a second look."""
 

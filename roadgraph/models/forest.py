@@ -1,7 +1,5 @@
 """Tree ensembles as plain arrays: fitted with scikit-learn, saved and run without it."""
 
-import json
-import zipfile
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache
@@ -13,10 +11,10 @@ import pandas as pd
 
 from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.errors import InputError
-from roadgraph.core.files import FilePath, atomic, existing
+from roadgraph.core.files import FilePath
 from roadgraph.core.jit import kernel
+from roadgraph.models.storage import load_arrays, save_arrays
 
-FORMAT_VERSION = 1
 WEIGHTS = Path(__file__).with_name("weights")
 
 _ARRAYS = ("roots", "output", "children", "feature", "threshold", "missing_right", "value", "baseline")
@@ -108,44 +106,39 @@ class Forest:
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
         return scores / scores.sum(axis=1, keepdims=True) if self.classes else scores
 
-    def save(self, path: FilePath) -> None:
-        """Write a compressed ``.npz`` of arrays and one JSON header."""
-        header = {
-            "format_version": FORMAT_VERSION,
-            "link": self.link,
-            "features": self.features,
-            "classes": self.classes,
-            "meta": dict(self.meta),
-        }
+    def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Give the model as a JSON header and named arrays, for `save_arrays`."""
+        header = {"link": self.link, "features": self.features, "classes": self.classes}
         arrays = {name: getattr(self, name) for name in _ARRAYS}
         arrays["children"] = self.children - np.arange(len(self.children), dtype=np.uint32)[:, None]
-        with atomic(path) as draft, draft.open("wb") as file:
-            np.savez_compressed(file, header=json.dumps(header), **arrays)
+        return header | {"meta": dict(self.meta)}, arrays
+
+    @classmethod
+    def unpack(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
+        """Undo `pack`, refusing parts that do not make a sound model."""
+        try:
+            steps = arrays["children"]
+            forest = cls(
+                children=steps + np.arange(len(steps), dtype=np.uint32)[:, None],
+                link=header["link"],
+                features=tuple(header["features"]),
+                classes=tuple(header["classes"]),
+                meta=header["meta"],
+                **{name: arrays[name] for name in _ARRAYS if name != "children"},
+            )
+            forest._check()
+        except (KeyError, TypeError, ValueError) as error:
+            raise InputError("The file is not a roadgraph tree model, or is damaged.") from error
+        return forest
+
+    def save(self, path: FilePath) -> None:
+        """Write a compressed ``.npz`` of arrays and one JSON header."""
+        save_arrays(path, *self.pack())
 
     @classmethod
     def load(cls, path: FilePath) -> Self:
         """Read what `save` wrote. No code in the file can run."""
-        file = existing(path)
-        try:
-            with file.open("rb") as stream, np.load(stream, allow_pickle=False) as stored:
-                header = json.loads(str(stored["header"]))
-                newer = header["format_version"] > FORMAT_VERSION
-                arrays = {} if newer else {name: stored[name] for name in _ARRAYS}
-            if not newer:
-                steps = arrays.pop("children")
-                forest = cls(
-                    children=steps + np.arange(len(steps), dtype=np.uint32)[:, None],
-                    link=header["link"],
-                    features=tuple(header["features"]),
-                    classes=tuple(header["classes"]),
-                    meta=header["meta"],
-                    **arrays,
-                )
-                forest._check()
-                return forest
-        except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
-            raise InputError(f"{path} is not a roadgraph tree model, or is damaged.") from error
-        raise InputError(f"{path} has model format {header['format_version']}; upgrade roadgraph to read it.")
+        return cls.unpack(*load_arrays(path))
 
     def _check(self) -> None:
         """Make sure that every walk stays inside the arrays and ends, since the kernel does not."""

@@ -1,0 +1,1 @@
+"""From grids of road evidence to graphs, and back."""

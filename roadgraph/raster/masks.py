@@ -1,0 +1,184 @@
+"""From a road mask or skeleton of any size to a graph."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import shapely
+from affine import Affine
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError, warn
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
+from roadgraph.core.progress import report
+from roadgraph.raster.evidence import Evidence, Window
+from roadgraph.raster.reading import open_mask
+from roadgraph.raster.thinning import Thin
+from roadgraph.raster.tidying import fuse_chains, tidy
+from roadgraph.raster.tiles import Tiling, map_tiles
+from roadgraph.raster.tracing import Network, Skeleton, trace
+
+#: Enclosed patches up to this size are cars or noise, not islands.
+HOLE_M2 = 25.0
+#: About half a million kilometres of road at 1 m per pixel, which takes some 30 GB to trace.
+MAX_SKELETON_PIXELS = 500_000_000
+
+
+def from_mask(
+    mask: Any,
+    *,
+    resolution_m: float | None = None,
+    threshold: float = 0.5,
+    weak_threshold: float | None = None,
+    min_length_m: float = 10.0,
+    tiling: Tiling | None = None,
+    **placing: Any,
+) -> RoadGraph:
+    """Trace the centre lines of a binary or probability mask, with each road's width.
+
+    Parameters
+    ----------
+    mask
+        An array, a raster file, a VRT, a folder of adjoining GeoTIFFs, or any `Evidence`.
+    resolution_m
+        Metres per pixel, for a mask with no georeference.
+    threshold
+        The probability from which a pixel is road.
+    weak_threshold
+        The probability from which a ridge of weaker pixels is followed, and kept if it joins or
+        continues roads. By default half of `threshold`.
+    min_length_m
+        Separate pieces shorter than this are dropped.
+    tiling
+        How the tiles of a large mask are run. It never changes the result.
+    **placing
+        ``transform``, ``crs`` and ``full_scale``, as for `open_mask`.
+
+    Returns
+    -------
+    RoadGraph
+        Edges carry ``width_m`` and ``support``, the mean probability along them.
+
+    Examples
+    --------
+    >>> mask = np.zeros((100, 200), bool)
+    >>> mask[46:54], mask[50:, 97:103] = True, True
+    >>> graph = from_mask(mask, resolution_m=1)
+    >>> round(graph.length_km, 2), graph.edges.width_m.tolist()
+    (0.25, [8.0, 8.0, 6.0])
+    """
+    evidence = open_mask(mask, resolution_m=resolution_m, **placing)
+    weak_threshold = threshold / 2 if weak_threshold is None else weak_threshold
+    if not 0 < weak_threshold <= threshold <= 1:
+        raise InputError("Thresholds are probabilities, with 0 < weak_threshold <= threshold <= 1.")
+    task = Thin(_level(threshold), _level(weak_threshold), HOLE_M2, evidence.pixel_size)
+    network, footprint = _traced(evidence, task, tiling, smooth=True)
+    network = tidy(network, footprint, evidence.resolution_m, min_length_m)
+    columns = {"width_m": network.width, "support": network.support}
+    return _as_graph(network, columns, evidence, footprint, threshold)
+
+
+def from_skeleton(
+    skeleton: Any,
+    *,
+    resolution_m: float | None = None,
+    smooth: bool = True,
+    tiling: Tiling | None = None,
+    **placing: Any,
+) -> RoadGraph:
+    """Trace centre lines that are one pixel wide, keeping every branch and ring.
+
+    Parameters
+    ----------
+    skeleton, resolution_m, tiling, **placing
+        As for `from_mask`. Thicker parts are thinned first.
+    smooth
+        Take out the pixels' staircase. If False, lines pass through the centre of every pixel.
+
+    Examples
+    --------
+    >>> from_skeleton(np.eye(11), resolution_m=10).edges.length_m.round().tolist()
+    [141.0]
+    """
+    evidence = open_mask(skeleton, resolution_m=resolution_m, **placing)
+    task = Thin(_level(0.5), _level(0.5), 0, evidence.pixel_size)
+    network, footprint = _traced(evidence, task, tiling, smooth=smooth)
+    return _as_graph(network, {}, evidence, footprint, 0.5)
+
+
+def _level(probability: float) -> int:
+    return max(int(np.ceil(probability * 255)), 1)
+
+
+def _traced(evidence: Evidence, task: Thin, tiling: Tiling | None, smooth: bool) -> tuple[Network, Any]:
+    """Thin tile by tile, then trace all tiles' pixels as one skeleton, so that there is no seam to stitch."""
+    skeleton, blanks = _skeleton(evidence, task, tiling or Tiling())
+    report("Tracing")
+    network = trace(skeleton, strong=task.strong, smooth=smooth)
+    lines = Lines(evidence.to_metres(network.lines.coords), network.lines.offsets)
+    network = network._replace(xy=evidence.to_metres(network.xy), lines=lines)
+    return fuse_chains(network), _footprint(evidence, blanks)
+
+
+def _skeleton(evidence: Evidence, task: Thin, tiling: Tiling) -> tuple[Skeleton, list[Any]]:
+    parts: dict[str, list[Array]] = {
+        "key": [np.empty(0, np.int64)],
+        "level": [np.empty(0, np.uint8)],
+        "width": [np.empty(0, np.float32)],
+        "shift": [np.empty((0, 2), np.int8)],
+    }
+    blanks, count = [], 0
+    for window, tile in map_tiles(task, evidence, tiling, "Thinning"):
+        if (count := count + len(tile["key"])) > MAX_SKELETON_PIXELS:
+            raise InputError(f"The mask has over {MAX_SKELETON_PIXELS:,} pixels of centre line; split it.")
+        for name, held in parts.items():
+            held.append(tile[name])
+        if "covered" in tile:
+            blanks += _blank_polygons(tile["covered"], window)
+    order = np.argsort(np.concatenate(parts["key"]), kind="stable")
+    key, level, width, shift = (np.concatenate(parts.pop(name)).take(order, axis=0) for name in list(parts))
+    return Skeleton(key, level, width, shift, evidence.shape[1]), blanks
+
+
+def _blank_polygons(covered: Array, window: Window) -> list[Any]:
+    from rasterio.features import shapes
+
+    blank = 1 - np.unpackbits(covered, axis=1, count=window.shape[1])
+    place = Affine.translation(
+        window.left + 0.5, window.top + 0.5
+    )  # Never the identity, at which GDAL warns.
+    outlines = [shapely.geometry.shape(shape) for shape, _ in shapes(blank, blank > 0, transform=place)]
+    return list(shapely.transform(np.array(outlines, dtype=object), lambda xy: xy - 0.5))
+
+
+def _footprint(evidence: Evidence, blanks: list[Any]) -> Any:
+    area = shapely.box(0, 0, *evidence.shape[::-1])
+    if blanks:
+        # In this order the outline depends on the pixels alone, and not on where tiles met.
+        area = shapely.normalize(shapely.simplify(area - shapely.union_all(blanks), 0))
+        area = shapely.simplify(area, 1.0)
+    if evidence.crs != evidence.metric_crs:
+        area = shapely.segmentize(area, max(evidence.shape) / 32)
+    area = shapely.transform(area, evidence.to_metres)
+    shapely.prepare(area)
+    return area
+
+
+def _as_graph(
+    network: Network, columns: Mapping[str, Array], evidence: Evidence, footprint: Any, threshold: float
+) -> RoadGraph:
+    if not len(network.ends):
+        warn(
+            f"No roads were found: no line of pixels reaches a probability of {threshold:g}. If the mask "
+            "holds class numbers or percentages, say which value means road (full_scale=, --full-scale)."
+        )
+    return RoadGraph.from_arrays(
+        network.xy,
+        network.ends,
+        network.lines,
+        {**columns, "origin": "mask"},
+        crs=evidence.metric_crs,
+        footprint=footprint,
+        meta={"source": "mask", "resolution_m": evidence.resolution_m},
+    )

@@ -1,0 +1,247 @@
+"""Read a road mask as users save it, and work out what its values mean."""
+
+import os
+from typing import Any
+
+import numpy as np
+from affine import Affine
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.crs import as_crs
+from roadgraph.core.errors import InputError, require_positive
+from roadgraph.core.files import FilePath
+from roadgraph.raster.evidence import (
+    Evidence,
+    Excerpt,
+    Patch,
+    Window,
+    check_loadable,
+    digest_arrays,
+    image_frame,
+    tile_grid,
+    to_levels,
+)
+
+#: A tag on the files that we write: the value that means certain road.
+FULL_SCALE_TAG = "ROADGRAPH_FULL_SCALE"
+MAX_PIXELS = 10**12
+_SURVEY_SIZE = 2048
+
+
+def open_mask(
+    mask: Any,
+    *,
+    resolution_m: float | None = None,
+    transform: Affine | None = None,
+    crs: Any = None,
+    full_scale: float | None = None,
+) -> Evidence:
+    """Open a road mask as evidence, without reading all of a large file.
+
+    Parameters
+    ----------
+    mask
+        An array, a raster file, a VRT, a folder of adjoining GeoTIFFs, or any `Evidence`. Roads are
+        bright; of colours, the brightest channel counts.
+    resolution_m
+        Metres per pixel, for a mask with no georeference. A georeferenced mask ignores it.
+    transform, crs
+        The georeference of an array. `crs` also names the system of a file with only a world file.
+    full_scale
+        The value that means certain road. By default the one value other than 0 in a binary mask,
+        else 1 for floats up to 1, 255, or 65,535. Give 100 for percentages, or 1 for class numbers.
+
+    Examples
+    --------
+    >>> open_mask(np.array([[0, 7], [0, 0]]), resolution_m=2).load().values.tolist()
+    [[0.0, 1.0], [0.0, 0.0]]
+    """
+    require_positive(resolution_m=resolution_m, full_scale=full_scale)
+    if isinstance(mask, Evidence):
+        return mask
+    if isinstance(mask, str | os.PathLike):
+        if transform is not None:
+            raise InputError("transform= is for arrays; a file carries its own.")
+        return _FileMask(mask, resolution_m, crs, full_scale).surveyed()
+    if transform is None:
+        if resolution_m is None or crs is not None:
+            raise InputError("An array needs resolution_m=, or else transform= and crs=, to place it.")
+        transform = image_frame(resolution_m)
+    return _ArrayMask(np.asanyarray(mask), transform, crs, full_scale).surveyed()
+
+
+class _Mask(Evidence):
+    """Stored values, with the scale that turns them into probabilities."""
+
+    name = "The mask"
+    full_scale: float | None
+    #: Whether "no data" only marks where there is no road, as a transparent background does.
+    blank_is_background = False
+
+    def stored(self, window: Window) -> tuple[Array, Array | None]:
+        """Read (bands, rows, columns) without alpha, and where there is data."""
+        raise NotImplementedError
+
+    def _brightness(self, window: Window) -> tuple[Array, Array | None, Array]:
+        bands, valid = self.stored(window)
+        values = bands[0] if len(bands) == 1 else bands.max(axis=0)
+        if values.dtype.kind == "f" and (blank := np.isnan(values)).any():
+            valid = ~blank if valid is None else valid & ~blank
+        if valid is None or valid.all():
+            return values, None, bands
+        return np.where(valid, values, values.dtype.type(0)), valid, bands
+
+    def read(self, window: Window) -> Patch:
+        values, valid, _ = self._brightness(window)
+        scale = self.full_scale or 1
+        if values.dtype == bool or (values.dtype.kind != "f" and scale == 1):
+            values = to_levels(values if values.dtype == bool else values > 0)
+        elif values.dtype != np.uint8 or scale != 255:
+            values = to_levels(values / np.float32(scale))
+        return Patch(values, None if self.blank_is_background else valid)
+
+    def surveyed(self) -> Evidence:
+        """Look through the values until their meaning is plain, and refuse what is not a mask."""
+        if self.shape[0] * self.shape[1] > MAX_PIXELS:
+            raise InputError(f"{self.name} has more than {MAX_PIXELS:,} pixels; split it into regions.")
+        top, binary, background, blanks = 0.0, True, False, False
+        for window in self.windows(_SURVEY_SIZE):
+            values, valid, bands = self._brightness(window)
+            seen = values if valid is None else values[valid]
+            blanks |= valid is not None
+            if not seen.size:
+                continue
+            low, high = float(seen.min()), float(seen.max())
+            self._check_values(bands, low, high)
+            if high > 0 and binary:
+                binary = top in (0, high) and np.count_nonzero(seen == high) == np.count_nonzero(seen)
+            top, background = max(top, high), background or low <= high / 4
+            if background and (
+                self.full_scale or values.dtype == bool or (values.itemsize == 1 and top > 127)
+            ):
+                break
+        self.blank_is_background = blanks and not background
+        if self.full_scale is None:
+            self.full_scale = self._scale(top, binary)
+        return self
+
+    def _scale(self, top: float, binary: bool) -> float:
+        if top <= 1.001:
+            return 1
+        if binary and (top < 128 or top > 255):
+            return top
+        if top > 65535:
+            raise InputError(f"{self.name} has values up to {top:g}; say with full_scale= which means road.")
+        return 255 if top <= 255 else 65535
+
+    def _check_values(self, bands: Array, low: float, high: float) -> None:
+        if low < -0.01 or high == np.inf:
+            raise InputError(
+                f"{self.name} has values from {low:g} to {high:g}, which are not probabilities. "
+                "Apply a sigmoid to logits, or declare the no-data value."
+            )
+        if len(bands) > 1:
+            few = bands[:, ::4, ::4].astype(np.float32) / max(high, 1e-9)
+            bright, dark = few.max(axis=0), few.min(axis=0)
+            if np.mean((bright > 0.15) & (bright < 0.85) & (bright > dark)) > 0.4:
+                raise InputError(f"{self.name} looks like a colour photograph; pass it as image=, not mask=.")
+
+
+class _ArrayMask(_Mask):
+    def __init__(self, array: Array, transform: Affine, crs: Any, full_scale: float | None) -> None:
+        if array.dtype.kind not in "buif":
+            raise InputError(f"A mask must be a path or an array of numbers, not of {array.dtype}.")
+        while array.ndim > 2 and 1 in array.shape:
+            array = array.squeeze(array.shape.index(1))
+        if array.ndim == 3 and array.shape[-1] in (3, 4):
+            array = np.moveaxis(array, -1, 0)
+        elif array.ndim == 2:
+            array = array[None]
+        if array.ndim != 3 or len(array) not in (1, 3, 4) or not array.size:
+            raise InputError(
+                f"A mask has one band, RGB or RGBA, not shape {array.shape}; pass the road band."
+            )
+        self._valid = ~np.ma.getmaskarray(array).all(axis=0) if np.ma.is_masked(array) else None
+        if len(array) == 4:
+            self._valid = np.ma.filled(array[3] > 0, False)
+        self._bands = np.ma.getdata(array[:3])
+        self.shape, self.transform, self.crs = array.shape[1:], transform, as_crs(crs)
+        self.full_scale = full_scale
+
+    def stored(self, window: Window) -> tuple[Array, Array | None]:
+        return self._bands[:, *window.slices], None if self._valid is None else self._valid[window.slices]
+
+    def identity(self) -> str:
+        return f"{self.full_scale} {digest_arrays(self._bands, np.asarray(self._valid, bool))}"
+
+    def near(self, window: Window) -> Evidence:
+        return Excerpt(self, window)
+
+
+class _FileMask(_Mask):
+    def __init__(
+        self, path: FilePath, resolution_m: float | None, crs: Any, full_scale: float | None
+    ) -> None:
+        from rasterio.enums import ColorInterp, MaskFlags
+
+        from roadgraph.raster.sources import RasterSource
+
+        self.source, self.name = RasterSource(path), str(path)
+        self.transform, self.crs = self.source.georeference(resolution_m, crs)
+        with self.source.open() as dataset:
+            self.shape, colours = dataset.shape, dataset.colorinterp
+            self.full_scale = full_scale or float(dataset.tags().get(FULL_SCALE_TAG, 0)) or None
+            self._bands = [band for band, colour in enumerate(colours, 1) if colour != ColorInterp.alpha]
+            if len(self._bands) not in (1, 3) or np.dtype(dataset.dtypes[0]).kind == "c":
+                raise InputError(
+                    f"{path} has {len(self._bands)} {dataset.dtypes[0]} bands, but a mask has one, or RGB; "
+                    "save the road band alone, or pass imagery as image=."
+                )
+            flags = dataset.mask_flag_enums[0]
+            # A no-data value of 0 is how many programs save a mask's background.
+            self._masked = MaskFlags.all_valid not in flags and (flags, dataset.nodata) != (
+                [MaskFlags.nodata],
+                0,
+            )
+            self._palette = _brightness_table(dataset.colormap(1)) if _has_palette(dataset) else None
+            self._striped = dataset.block_shapes[0][1] >= dataset.width
+            sequential = dataset.driver in ("PNG", "JPEG", "GIF")
+        self._loaded: tuple[Array, Array | None] | None = None
+        if sequential:  # Every window would decode the file from its start.
+            check_loadable(self.shape)
+            self._loaded = self.stored(self.whole)
+
+    def stored(self, window: Window) -> tuple[Array, Array | None]:
+        if self._loaded is not None:
+            bands, valid = self._loaded
+            return bands[:, *window.slices], None if valid is None else valid[window.slices]
+        with self.source.open() as dataset:
+            bands = dataset.read(self._bands, window=window.ranges)
+            valid = (
+                dataset.read_masks(self._bands, window=window.ranges).any(axis=0) if self._masked else None
+            )
+        return bands if self._palette is None else self._palette.take(bands, mode="clip"), valid
+
+    def windows(self, size: int) -> list[Window]:
+        if self._striped and self._loaded is None:  # Square tiles would decode each strip many times.
+            return tile_grid(self.shape, max(size // 4, size * size // self.shape[1]), self.shape[1])
+        return super().windows(size)
+
+    def identity(self) -> str:
+        return f"{self.full_scale} {self.source.identity()}"
+
+    def near(self, window: Window) -> Evidence:
+        return self if self._loaded is None else Excerpt(self, window)
+
+
+def _has_palette(dataset: Any) -> bool:
+    if dataset.colorinterp[0].name != "palette":
+        return False
+    try:
+        return bool(dataset.colormap(1))
+    except ValueError:  # A mosaic names its files' palette without holding it.
+        return False
+
+
+def _brightness_table(palette: dict[int, tuple[int, ...]]) -> Array:
+    return np.array([max(palette[i][:3]) * (palette[i][3] > 0) for i in range(len(palette))], np.uint8)

@@ -1,0 +1,248 @@
+"""Trace a skeleton, held as a sorted list of pixels, into nodes and lines."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.jit import kernel
+from roadgraph.core.lines import Lines
+from roadgraph.raster.thinning import SHIFT_STEPS
+
+_SMOOTHING_PX = 2
+_TOLERANCE_PX = 0.5
+
+
+class Skeleton(NamedTuple):
+    """Pixels sorted by ``key``, which is row * `columns` + column, with what `Thin` measured there."""
+
+    key: Array
+    level: Array
+    width: Array
+    shift: Array
+    columns: int
+
+
+class Network(NamedTuple):
+    """Roads in arrays, on their way to a graph."""
+
+    xy: Array
+    ends: Array
+    lines: Lines
+    #: Per edge, the median width in metres.
+    width: Array
+    #: Per edge, the mean probability of road.
+    support: Array
+    #: Per edge, the share of its pixels that pass the strong threshold.
+    strong: Array
+
+    def keep(self, edges: Array) -> "Network":
+        """Keep the edges of a mask."""
+        lines = self.lines.take(edges)
+        return Network(
+            self.xy, self.ends[edges], lines, self.width[edges], self.support[edges], self.strong[edges]
+        )
+
+    @property
+    def degree(self) -> Array:
+        """The number of edge ends at each node."""
+        return np.bincount(self.ends.ravel(), minlength=len(self.xy))
+
+
+def trace(skeleton: Skeleton, *, strong: int = 1, smooth: bool = True) -> Network:
+    """Follow a skeleton between its junctions and ends, in (column, row) coordinates.
+
+    Touching junction pixels make one node, and a ring with no junction becomes a loop. Lines are
+    centred, smoothed and simplified; without `smooth` they pass through every pixel's centre.
+    """
+    links, above, below = _link(skeleton.key, skeleton.columns)
+    path, offsets, ends, node = _walk(links, above, below)
+    at = np.flatnonzero(node >= 0)
+    row, column = np.divmod(skeleton.key[at], skeleton.columns)
+    size = np.bincount(node[at])
+    xy = np.column_stack([np.bincount(node[at], axis) / size + 0.5 for axis in (column, row)])
+    coords, starts = _shapes(skeleton.key, skeleton.shift, skeleton.columns, path, offsets, xy[ends], smooth)
+    measures = _summarise(skeleton.width, skeleton.level, strong, path, offsets)
+    return Network(xy, ends, Lines(coords, starts), *measures)
+
+
+@kernel
+def _link(key: Array, columns: int) -> tuple[Array, Array, Array]:
+    """Give each pixel its links as bits, anticlockwise from the east, and where its neighbours lie.
+
+    A diagonal is no link if a side neighbour already joins the two. Bit 8 marks a solid 2 x 2 block.
+    `above` and `below` hold the position that the pixel straight up or down has or would have.
+    """
+    count = len(key)
+    links, above, below = np.zeros(count, np.uint16), np.empty(count, np.int32), np.empty(count, np.int32)
+    up = down = 0
+    for i in range(count):
+        column = key[i] % columns
+        while key[up] < key[i] - columns:
+            up += 1
+        while down < count and key[down] < key[i] + columns:
+            down += 1
+        above[i], below[i] = up, down
+        n, s = key[up] == key[i] - columns, down < count and key[down] == key[i] + columns
+        e = ne = se = w = nw = sw = False
+        if column + 1 < columns:
+            e = i + 1 < count and key[i + 1] == key[i] + 1
+            ne = key[up + n] == key[i] - columns + 1
+            se = down + s < count and key[down + s] == key[i] + columns + 1
+        if column > 0:
+            w = i > 0 and key[i - 1] == key[i] - 1
+            nw = up > 0 and key[up - 1] == key[i] - columns - 1
+            sw = key[down - 1] == key[i] + columns - 1
+        block = (n and e and ne) or (n and w and nw) or (s and w and sw) or (s and e and se)
+        links[i] = e | n << 2 | w << 4 | s << 6 | block << 8
+        links[i] |= (ne and not (n or e)) << 1 | (nw and not (n or w)) << 3
+        links[i] |= (sw and not (s or w)) << 5 | (se and not (s or e)) << 7
+    return links, above, below
+
+
+@kernel
+def _neighbour(i: int, direction: int, up: int, down: int) -> int:
+    if direction in (0, 4):
+        return i + 1 if direction == 0 else i - 1
+    return (up if direction < 4 else down) - (direction in (3, 5))
+
+
+_LINK_COUNT = np.array([bin(bits).count("1") for bits in range(256)], np.uint8)
+_LOWEST_LINK = np.array([(bits & -bits).bit_length() - 1 for bits in range(256)], np.int8)
+
+
+@kernel
+def _label_nodes(links: Array, above: Array, below: Array) -> tuple[Array, int]:
+    node, count, stack = np.full(len(links), -1, np.int32), 0, [0][:0]
+    for first in range(len(links)):
+        degree = _LINK_COUNT[links[first] & 255]
+        if node[first] >= 0 or degree == 0 or (degree == 2 and links[first] < 256):
+            continue
+        node[first] = count
+        if degree > 1:
+            stack.append(first)
+        while stack:
+            i = stack.pop()
+            for direction in range(8):
+                j = _neighbour(i, direction, above[i], below[i])
+                if (
+                    links[i] >> direction & 1
+                    and node[j] < 0
+                    and (links[j] > 255 or _LINK_COUNT[links[j]] > 2)
+                ):
+                    node[j] = count
+                    stack.append(j)
+        count += 1
+    return node, count
+
+
+@kernel
+def _walk(links: Array, above: Array, below: Array) -> tuple[Array, Array, Array, Array]:
+    """List the pixels of every edge, its offsets in that list, its nodes, and each pixel's node."""
+    node, count = _label_nodes(links, above, below)
+    room = len(links)
+    for i in range(len(links)):
+        room += _LINK_COUNT[links[i] & 255] if node[i] >= 0 else 0
+    path, size = np.empty(room + len(links) // 4, np.int32), 0
+    offsets, ends = [0], [0][:0]
+    for rings in range(2):
+        for first in range(len(links)):
+            if rings and links[first] & 255:
+                node[first] = count
+                count += 1
+            while node[first] >= 0 and links[first] & 255:
+                i, start = first, size
+                path[size] = i
+                size += 1
+                while size == start + 1 or node[i] < 0:
+                    direction = _LOWEST_LINK[links[i] & 255]
+                    links[i] ^= 1 << direction
+                    i = _neighbour(i, direction, above[i], below[i])
+                    links[i] ^= 1 << (direction ^ 4)
+                    path[size] = i
+                    size += 1
+                if node[i] == node[first] and size - start <= 3:  # A step within a junction.
+                    size = start
+                else:
+                    offsets.append(size)
+                    ends.extend([np.int64(node[first]), np.int64(node[i])])
+    return path[:size], np.array(offsets), np.array(ends).reshape(-1, 2), node
+
+
+@kernel
+def _summarise(
+    width: Array, level: Array, strong: int, path: Array, offsets: Array
+) -> tuple[Array, Array, Array]:
+    count = len(offsets) - 1
+    median, support, share = np.empty(count), np.empty(count), np.empty(count)
+    for edge in range(count):
+        pixels = path[offsets[edge] : offsets[edge + 1]]
+        widths, total, passing = np.empty(len(pixels)), 0.0, 0
+        for k in range(len(pixels)):
+            widths[k] = width[pixels[k]]
+            total += level[pixels[k]]
+            passing += level[pixels[k]] >= strong
+        median[edge], support[edge], share[edge] = (
+            np.median(widths),
+            total / len(pixels) / 255,
+            passing / len(pixels),
+        )
+    return median, support, share
+
+
+@kernel
+def _shapes(
+    key: Array, shift: Array, columns: int, path: Array, offsets: Array, tips: Array, smooth: bool
+) -> tuple[Array, Array]:
+    longest = 0
+    for edge in range(len(tips)):
+        longest = max(longest, offsets[edge + 1] - offsets[edge])
+    raw, points = np.empty((longest, 2)), np.empty((longest, 2))
+    keep, stack = np.empty(longest, np.bool_), np.empty(longest, np.int64)
+    flat, starts = [0.0][:0], np.zeros(len(offsets), np.int64)
+    for edge in range(len(tips)):
+        count = offsets[edge + 1] - offsets[edge]
+        for k in range(count):
+            i = path[offsets[edge] + k]
+            row, column = divmod(key[i], columns)
+            raw[k, 0] = column + 0.5 + smooth * shift[i, 0] / SHIFT_STEPS
+            raw[k, 1] = row + 0.5 + smooth * shift[i, 1] / SHIFT_STEPS
+        for axis in range(2):
+            raw[0, axis], raw[count - 1, axis] = tips[edge, 0, axis], tips[edge, 1, axis]
+            for k in range(count):
+                reach, total = min(_SMOOTHING_PX * smooth, k, count - 1 - k), 0.0
+                for j in range(k - reach, k + reach + 1):
+                    total += raw[j, axis]
+                points[k, axis] = total / (2 * reach + 1)
+        keep[:count] = not smooth
+        if smooth:
+            _simplify(points[:count], keep, stack)
+        for k in range(count):
+            if keep[k]:
+                flat.append(points[k, 0])
+                flat.append(points[k, 1])
+        starts[edge + 1] = len(flat) // 2
+    return np.array(flat).reshape(-1, 2), starts
+
+
+@kernel
+def _simplify(points: Array, keep: Array, stack: Array) -> None:
+    """Mark the vertices that Douglas and Peucker keep; done here so that no pixel becomes a GEOS vertex."""
+    first, size = 0, 1
+    stack[0], keep[0] = len(points) - 1, True
+    while size:
+        last = stack[size - 1]
+        dx, dy = points[last, 0] - points[first, 0], points[last, 1] - points[first, 1]
+        span, worst, gap = max(dx * dx + dy * dy, 1e-12), -1, _TOLERANCE_PX * _TOLERANCE_PX
+        for k in range(first + 1, last):
+            x, y = points[k, 0] - points[first, 0], points[k, 1] - points[first, 1]
+            share = min(max((x * dx + y * dy) / span, 0.0), 1.0)
+            off = (x - share * dx) ** 2 + (y - share * dy) ** 2
+            if off > gap:
+                worst, gap = k, off
+        if worst >= 0:
+            stack[size] = worst
+            size += 1
+        else:
+            first, keep[last] = last, True
+            size -= 1
