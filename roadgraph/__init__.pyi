@@ -31,3 +31,4 @@ from .reconnect.fusion import fuse as fuse
 from .reconnect.proposal import propose_repairs as propose_repairs
 from .reconnect.proposal import repair as repair
 from .reconnect.updating import compare as compare
+from .viz.picture import plot as plot

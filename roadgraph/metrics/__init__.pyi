@@ -1,5 +1,7 @@
 from .grades import GradeScores as GradeScores
 from .grades import score_grades as score_grades
+from .masks import MaskScores as MaskScores
+from .masks import score_masks as score_masks
 from .report import Report as Report
 from .scoring import score as score
 from .settings import BENCHMARKS as BENCHMARKS

@@ -18,6 +18,7 @@ from roadgraph.metrics.breaks import Maps
 from roadgraph.metrics.buffer import within_buffer
 from roadgraph.metrics.estimates import Estimate, harmonic_mean, ratio
 from roadgraph.metrics.grades import match_grades
+from roadgraph.metrics.masks import score_masks
 from roadgraph.metrics.network import Network
 from roadgraph.metrics.report import Report
 from roadgraph.metrics.settings import AplsSettings, Settings, benchmark_settings
@@ -113,6 +114,7 @@ def score(
         truth_km=float(maps.wanted.lines.length.sum() / 1000),
         **values,
         grades=grades,
+        mask=score_masks(found_mask, real_mask) if "mask" in names else None,
         intervals={name: interval for name, figure in figures.items() if (interval := figure.interval)},
         offset_m=alignment.offset_m,
         notes=tuple(notes),

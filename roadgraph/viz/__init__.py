@@ -1,0 +1,5 @@
+"""Pictures for print, and maps to explore in a browser."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,1 @@
+from .picture import plot as plot
