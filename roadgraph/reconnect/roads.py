@@ -107,12 +107,13 @@ class Roads:
         left = stop[k] - place
         return self._order[k], np.where(self._backwards[k], left, length[k] - left)
 
-    def mean_of(self, column: str) -> Array:
-        """Average a numeric edge column over each road, by length; NaN where it is not known."""
-        edges = self.graph.edges
-        if column not in edges or not pd.api.types.is_numeric_dtype(edges[column]):
-            return np.full(len(self.lines), np.nan)
-        values = edges[column].to_numpy(float, na_value=np.nan)
+    def mean_of(self, values: str | Array) -> Array:
+        """Average a numeric column, or a value per edge, over each road; NaN where it is not known."""
+        if isinstance(values, str):
+            column = self.graph.edges.get(values)
+            if column is None or not pd.api.types.is_numeric_dtype(column):
+                return np.full(len(self.lines), np.nan)
+            values = np.asarray(column.to_numpy(float, na_value=np.nan))
         weight = np.where(np.isfinite(values), self.graph.lines.length, 0)
         total = np.bincount(self.road_of_edge, np.where(weight > 0, values, 0) * weight, len(self.lines))
         with np.errstate(invalid="ignore"):

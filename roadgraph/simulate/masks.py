@@ -25,6 +25,7 @@ from roadgraph.raster.evidence import Raster, apply_affine
 
 MAX_PIXELS = 100_000_000
 _MARGIN_M = 20.0
+_PATCH_PIXELS = 256
 _CLEAR_LOGIT, _LOST_LOGIT = 4.0, -6.0
 #: How much harder to see than a local street a road of each grade is, as a logarithm.
 _HARDNESS = {"high": -0.5, "medium": -0.4, "low": 0.0}
@@ -79,11 +80,17 @@ def simulate_mask(
     width_m, blur_m, step_m = rng.uniform(6, 8.5), rng.uniform(0.5, 0.9), max(0.7 * resolution_m, 0.5)
     boldness = rng.uniform(1, 2.5 if binary else 1.3)
 
+    # A network sees one patch of the image at a time, and changes its mind at the seams.
+    patches = rng.normal(0, rng.uniform(0, 1) * min(damage, 1), (16, 16, 3))
+    offset_m = rng.uniform(0.4, 1.6)
+
     def paint(xy: Array, logit: Array, width: Array) -> None:
-        logit = logit * boldness
+        patch = patches[tuple((apply_affine(~transform, xy) // _PATCH_PIXELS).astype(int).T % 16)]
         doubt = expit(1.5 - logit)
-        drift = np.column_stack([0.7 * _noise(rng, xy, 70) + 1.3 * doubt * _noise(rng, xy, 14) for _ in "xy"])
-        cells = apply_affine(~transform, xy + min(damage, 1) * drift) - 0.5
+        logit = (logit + 1.3 * doubt * patch[:, 2]) * boldness
+        drift = [offset_m * _noise(rng, xy, 70) + 1.5 * doubt * _noise(rng, xy, 20) for _ in "xy"]
+        xy = xy + min(damage, 1) * np.column_stack(drift) + (0.3 + doubt[:, None]) * patch[:, :2]
+        cells = apply_affine(~transform, xy) - 0.5
         half = np.maximum(width / 2 * (1 + 0.22 * doubt * _noise(rng, xy, 6)) / resolution_m, 0.75)
         _stamp(values, cells, expit(logit), half, blur_m * (1 + 1.2 * doubt) / resolution_m)
 
@@ -166,7 +173,7 @@ def _decoys(rng: np.random.Generator, graph: RoadGraph, area_m2: float, given: A
     angles = angle[:, None] + np.cumsum(
         rng.normal(0, rng.choice([0.02, 0.3], (count, 1)), (count, 4)), axis=1
     )
-    steps = np.stack([np.cos(angles), np.sin(angles)], axis=2) * rng.lognormal(2.1, 0.6, (count, 1, 1))
+    steps = np.stack([np.cos(angles), np.sin(angles)], axis=2) * rng.lognormal(2.3, 0.65, (count, 1, 1))
     coords = start[:, None] + np.cumsum(np.pad(steps, ((0, 0), (1, 0), (0, 0))), axis=1)
     made_up = Lines(coords.reshape(-1, 2), np.arange(count + 1) * 5)
     return made_up if given is None else Lines.concat([made_up, Lines.from_shapely(given)])

@@ -1,0 +1,193 @@
+"""Learned repair: score every possible link, take the surest, look again, then drop false fragments."""
+
+from collections.abc import Callable, Collection
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from scipy.spatial import KDTree
+
+from roadgraph.core.arrays import Array, run_starts
+from roadgraph.core.crossings import grade_separated
+from roadgraph.core.edits import Edits
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
+from roadgraph.core.nearest import LineIndex, z_order
+from roadgraph.core.progress import track
+from roadgraph.models.forest import shipped_forest
+from roadgraph.raster.evidence import Evidence
+from roadgraph.reconnect.candidates import shape_candidates
+from roadgraph.reconnect.features import Describer
+from roadgraph.reconnect.links import KINDS, Links, link_edits
+from roadgraph.reconnect.reasons import fragment_reasons, link_reasons
+from roadgraph.reconnect.roads import Roads
+from roadgraph.reconnect.weak_paths import path_candidates
+
+#: The confidence needed in each round before the last. Sure links lengthen the roads and so steady
+#: their headings, and give later links something to join.
+EARLY_ROUNDS = (0.8, 0.55)
+#: A road is removed only if it is at least this likely to be false.
+REMOVAL_CONFIDENCE = 0.65
+_WORTH_ANOTHER_LOOK = 0.04
+_SAME_ROAD_M = 6.0
+_BATCH = 50_000
+_READ_COLUMNS = (
+    "u",
+    "v",
+    "oneway",
+    "origin",
+    "width_m",
+    "support",
+    "bridge",
+    "tunnel",
+    "highway",
+    "geometry",
+)
+
+
+class Scorer(NamedTuple):
+    """Gives the chance that each link is a road, and that each dead-end road is none."""
+
+    links: Callable[[Roads, Links, pd.DataFrame], Array]
+    fragments: Callable[[Roads, Array, pd.DataFrame], Array]
+
+
+SHIPPED = Scorer(
+    lambda _roads, _links, table: shipped_forest("repair_links").predict(table)[:, 1],
+    lambda _roads, _road, table: shipped_forest("repair_fragments").predict(table)[:, 1],
+)
+
+
+def learned_edits(
+    graph: RoadGraph,
+    evidence: Evidence | None,
+    *,
+    max_gap_m: float,
+    min_confidence: float,
+    kinds: Collection[str],
+    scorer: Scorer = SHIPPED,
+) -> Edits:
+    """Propose links in rounds of falling confidence, and then removals."""
+    edges = graph.edges
+    current = graph.replace(edges=edges[[name for name in _READ_COLUMNS if name in edges]])
+    describer = Describer(Roads(current), evidence)
+    # The best confidence of any link from each node. Links make no new tips, and nodes keep their places.
+    tables, chance = [], np.ones(len(graph.xy))
+    rounds = [*(needed for needed in EARLY_ROUNDS if needed > min_confidence), min_confidence]
+    scored = None
+    for needed in track(rounds, "Repairing"):
+        roads = describer.roads
+        if scored is None:
+            tips = np.flatnonzero(chance[roads.tip_node] >= _WORTH_ANOTHER_LOOK)
+            scored = _score_links(describer, tips, max_gap_m, kinds, scorer)
+            chance[roads.tip_node[tips]] = 0
+            np.maximum.at(chance, roads.tip_node[scored[0].tip], scored[1]["confidence"].to_numpy())
+        edits = _choose(roads, *scored, needed)
+        if len(edits):
+            tables.append(edits.table)
+            describer, scored = Describer(Roads(roads.graph.apply(edits)), evidence), None
+            added = Lines.from_shapely(tables[-1].geometry.to_numpy())
+            changed = KDTree(np.vstack([added.first, added.last])).query(
+                roads.tip_xy, distance_upper_bound=60
+            )[0]
+            again = roads.tip_node[np.isfinite(changed)]
+            chance[again] = chance[again].clip(min=_WORTH_ANOTHER_LOOK)
+    if "fragment" in kinds:
+        tables.append(
+            _removals(graph, describer, chance, max(min_confidence, REMOVAL_CONFIDENCE), scorer).table
+        )
+    if not (tables := [table for table in tables if len(table)]):
+        return Edits.for_graph(graph)
+    return Edits(pd.concat(tables, ignore_index=True), graph.fingerprint)
+
+
+def _score_links(
+    describer: Describer, tips: Array, max_gap_m: float, kinds: Collection[str], scorer: Scorer
+) -> tuple[Links, pd.DataFrame]:
+    """List the links from these tips that stand a chance, with their features and ``confidence``."""
+    roads, evidence = describer.roads, describer.evidence
+    links = shape_candidates(roads, tips, max_gap_m)
+    if evidence is not None and "path" in kinds:
+        links = Links.concat([links, path_candidates(roads, tips, evidence, max_gap_m)])
+    links = links.take(np.isin(links.kind, [KINDS.index(kind) for kind in KINDS if kind in kinds]))
+    # Batches hold neighbouring tips, so that each reads one part of a large raster.
+    order = np.lexsort((links.tip, z_order(roads.tip_xy)[links.tip]))
+    starts = np.flatnonzero(run_starts(links.tip[order]))
+    kept, tables = [links.take(order[:0])], []
+    for batch in np.split(order, starts[run_starts(starts // _BATCH)])[1:]:
+        part = links.take(batch)
+        table = describer.links(part)
+        confidence = scorer.links(roads, part, table)
+        keep = confidence >= _WORTH_ANOTHER_LOOK / 4
+        kept.append(part.take(keep))
+        tables.append(table[keep].assign(confidence=confidence[keep]))
+    return Links.concat(kept), pd.concat(tables or [pd.DataFrame({"confidence": []})], ignore_index=True)
+
+
+def _choose(roads: Roads, links: Links, table: pd.DataFrame, needed: float) -> Edits:
+    """Take links surest first, one to a tip, and none that runs beside one already taken."""
+    confidence = table["confidence"].to_numpy()
+    order = np.flatnonzero(confidence >= needed)
+    order = order[np.argsort(-confidence[order], kind="stable")]
+    order = order[~_lands_on_overpass(roads, links.take(order))]
+    other, used, taken = links.other_tip(roads), np.zeros(len(roads.tip_xy), bool), []
+    for link, a, b in zip(order.tolist(), links.tip[order].tolist(), other[order].tolist(), strict=True):
+        if not used[a] and (b < 0 or not used[b]):
+            used[a] = used[a if b < 0 else b] = True
+            taken.append(link)
+    if not taken:
+        return Edits.for_graph(roads.graph)
+    chosen = np.array(taken)[~_doubled(links.lines.take(taken))]
+    return link_edits(
+        roads,
+        links.lines.take(chosen),
+        links.tip[chosen],
+        other[chosen],
+        kind=np.array(KINDS)[links.kind[chosen]],
+        confidence=confidence[chosen],
+        reason=link_reasons(table.iloc[chosen]),
+    )
+
+
+def _lands_on_overpass(roads: Roads, links: Links) -> Array:
+    """Mark the links that would meet the side of a road which is off the ground."""
+    lands: Array = grade_separated(roads.graph, *roads.edge_at(links.road, links.along))
+    return lands & (links.other_tip(roads) < 0)
+
+
+def _doubled(lines: Lines) -> Array:
+    """Mark the lines that run for much of their length beside an earlier one."""
+    index, along = np.arange(len(lines))[:, None], lines.length[:, None] * np.linspace(0.1, 0.9, 5)
+    hits = LineIndex(lines).within(lines.interpolate(index, along), _SAME_ROAD_M)
+    line = hits.point // 5
+    cosine = (lines.tangent(index, along)[hits.point] * lines.tangent(hits.line, hits.along)).sum(axis=1)
+    inside = (hits.along > 0) & (hits.along < lines.length[hits.line])
+    beside = (hits.line != line) & (np.abs(cosine) > 0.7) & inside
+    pairs, count = np.unique(np.column_stack([line, hits.line])[beside], axis=0, return_counts=True)
+    return np.isin(np.arange(len(lines)), pairs[count >= 2].max(axis=1, initial=-1))
+
+
+def _removals(
+    original: RoadGraph, describer: Describer, chance: Array, needed: float, scorer: Scorer
+) -> Edits:
+    """Propose to remove the dead-end roads that look false and that no link has touched."""
+    roads = describer.roads
+    if not len(roads.tip_xy):
+        return Edits.for_graph(original)
+    edges = roads.graph.edges
+    road, table = describer.dead_ends(chance[roads.tip_node])
+    touched = original.edges["length_m"].reindex(edges.index).to_numpy() != edges["length_m"].to_numpy()
+    whole = ~np.isin(road, roads.road_of_edge[touched])
+    road, table = road[whole], table[whole]
+    confidence = scorer.fragments(roads, road, table)
+    false = confidence >= needed
+    edge = np.flatnonzero(np.isin(roads.road_of_edge, road[false]))
+    row = np.searchsorted(road[false], roads.road_of_edge[edge])
+    return Edits.for_graph(
+        original,
+        edges.geometry.to_numpy()[edge],
+        kind="fragment",
+        confidence=confidence[false][row],
+        reason=fragment_reasons(table[false].iloc[row]),
+        edge=edges.index[edge],
+    )
