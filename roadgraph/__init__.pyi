@@ -1,3 +1,6 @@
+from . import nn as nn
+from . import simulate as simulate
+from . import tracks as tracks
 from .core.edits import Edits as Edits
 from .core.errors import InputError as InputError
 from .core.errors import MissingExtraError as MissingExtraError
@@ -20,6 +23,9 @@ from .io.osm import from_osm as from_osm
 from .io.vectors import from_lines as from_lines
 from .metrics.report import Report as Report
 from .metrics.scoring import score as score
+from .pipeline import extract as extract
+from .pipeline import extract_each as extract_each
+from .nn.inference import from_image as from_image
 from .raster.draw import to_mask as to_mask
 from .raster.evidence import Raster as Raster
 from .raster.masks import from_mask as from_mask
@@ -31,4 +37,16 @@ from .reconnect.fusion import fuse as fuse
 from .reconnect.proposal import propose_repairs as propose_repairs
 from .reconnect.proposal import repair as repair
 from .reconnect.updating import compare as compare
+from .routing.access import accessibility as accessibility
+from .routing.closures import closure as closure
+from .routing.closures import critical_links as critical_links
+from .routing.intervals import Interval as Interval
+from .routing.reach import isochrones as isochrones
+from .routing.reach import travel_time_raster as travel_time_raster
+from .routing.rural import rural_access_index as rural_access_index
+from .routing.times import route as route
+from .routing.times import to_scipy as to_scipy
+from .routing.times import travel_times as travel_times
+from .tracks.extraction import from_tracks as from_tracks
+from .viz.page import explore as explore
 from .viz.picture import plot as plot

@@ -1,0 +1,10 @@
+from .forcenet import Architecture as Architecture
+from .forcenet import ForceNet as ForceNet
+from .inference import from_image as from_image
+from .inference import image_evidence as image_evidence
+from .inference import segment as segment
+from .inference import trace_probabilities as trace_probabilities
+from .labels import read_training_set as read_training_set
+from .segmenter import Segmenter as Segmenter
+from .segmenter import load_segmenter as load_segmenter
+from .training import train as train
