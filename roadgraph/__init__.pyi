@@ -23,9 +23,11 @@ from .io.osm import from_osm as from_osm
 from .io.vectors import from_lines as from_lines
 from .metrics.report import Report as Report
 from .metrics.scoring import score as score
+from .metrics.tiles import TileReport as TileReport
+from .metrics.tiles import score_tiles as score_tiles
+from .nn.inference import from_image as from_image
 from .pipeline import extract as extract
 from .pipeline import extract_each as extract_each
-from .nn.inference import from_image as from_image
 from .raster.draw import to_mask as to_mask
 from .raster.evidence import Raster as Raster
 from .raster.masks import from_mask as from_mask

@@ -7,12 +7,17 @@ from typing import Annotated
 
 import typer
 
+from roadgraph.cli import compare, demo, extract, train
 from roadgraph.core.errors import RoadGraphError
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None
 )
 # Each command imports the library inside its function, so that --help stays quick.
+app.command()(extract.extract)
+app.command()(compare.compare)
+app.command()(train.train)
+app.command()(demo.demo)
 
 
 def _print_version(asked: bool) -> None:

@@ -245,13 +245,17 @@ class RoadGraph:
         """Make the edits, which must have been proposed for this graph."""
         return edits.apply_to(self)
 
-    def __repr__(self) -> str:
+    def summary(self) -> str:
+        """Say in one line how large the graph is, by grade, and in which coordinate system."""
         facts = [f"{len(self.xy):,} nodes", f"{len(self.ends):,} edges", f"{self.length_km:,.1f} km"]
         if "road_grade" in self._edges and not self.is_empty:
             km = self._edges.groupby("road_grade")["length_m"].sum() / 1000
             facts[-1] += " (" + ", ".join(f"{km.get(grade, 0):,.1f} {grade}" for grade in GRADES) + ")"
         facts.append("no CRS" if self.crs is None else self.crs.name)
-        return f"<RoadGraph: {', '.join(facts)}>"
+        return ", ".join(facts)
+
+    def __repr__(self) -> str:
+        return f"<RoadGraph: {self.summary()}>"
 
 
 def _detached(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import shapely
 from affine import Affine
 from numpy.typing import ArrayLike
 from pyproj import CRS
@@ -247,6 +248,31 @@ class Excerpt(Evidence):
         levels, valid = self.read(self._window)
         pixels = Raster.from_levels(levels, self.transform, None, valid)
         return self.__dict__ | {"_evidence": pixels, "_held": self._window}
+
+
+class Cropped(Evidence):
+    """The part of other evidence that covers an area, as a grid of its own.
+
+    `area` is a polygon in the evidence's `metric_crs`.
+    """
+
+    def __init__(self, evidence: Evidence, area: Any) -> None:
+        pixels = np.nan_to_num(evidence.to_pixels(shapely.get_coordinates(area)))
+        left, top = np.floor(pixels.min(axis=0)).clip(0, evidence.shape[::-1]).astype(int).tolist()
+        right, bottom = np.ceil(pixels.max(axis=0)).clip(0, evidence.shape[::-1]).astype(int).tolist()
+        if top == bottom or left == right:
+            raise InputError("The area lies outside the raster. Bounds are in longitude and latitude.")
+        self._evidence, self._window = evidence, Window(top, left, bottom, right)
+        self.shape, self.crs = self._window.shape, evidence.crs
+        self.transform = evidence.transform @ Affine.translation(left, top)
+
+    def read(self, window: Window) -> Patch:
+        """Read from the whole evidence."""
+        return self._evidence.read(window.inside(Window(-self._window.top, -self._window.left, 0, 0)))
+
+    def identity(self) -> str:
+        """Name the evidence and the part."""
+        return f"{self._window} {self._evidence.identity()}"
 
 
 class SparseCells(Evidence):

@@ -21,6 +21,8 @@ from roadgraph.raster.tracing import Network, Skeleton, trace
 
 #: Enclosed patches up to this size are cars or noise, not islands.
 HOLE_M2 = 25.0
+#: A scene with more road than this is a picture of dark roads on a bright ground.
+MAX_ROAD_SHARE = 0.7
 #: About half a million kilometres of road at 1 m per pixel, which takes some 30 GB to trace.
 MAX_SKELETON_PIXELS = 500_000_000
 
@@ -128,14 +130,20 @@ def _skeleton(evidence: Evidence, task: Thin, tiling: Tiling) -> tuple[Skeleton,
         "width": [np.empty(0, np.float32)],
         "shift": [np.empty((0, 2), np.int8)],
     }
-    blanks, count = [], 0
+    blanks, count, road_pixels = [], 0, 0
     for window, tile in map_tiles(task, evidence, tiling, "Thinning"):
         if (count := count + len(tile["key"])) > MAX_SKELETON_PIXELS:
             raise InputError(f"The mask has over {MAX_SKELETON_PIXELS:,} pixels of centre line; split it.")
+        road_pixels += int(tile["road_pixels"])
         for name, held in parts.items():
             held.append(tile[name])
         if "covered" in tile:
             blanks += _blank_polygons(tile["covered"], window)
+    share = road_pixels / (evidence.shape[0] * evidence.shape[1])
+    if share > MAX_ROAD_SHARE and min(evidence.shape) * evidence.resolution_m > 100:
+        raise InputError(
+            f"{share:.0%} of the mask is road. Roads must be bright on a dark ground: is the mask inverted?"
+        )
     order = np.argsort(np.concatenate(parts["key"]), kind="stable")
     key, level, width, shift = (np.concatenate(parts.pop(name)).take(order, axis=0) for name in list(parts))
     return Skeleton(key, level, width, shift, evidence.shape[1]), blanks

@@ -30,8 +30,8 @@ class Thin:
     """The tile task: threshold, fill pinholes, thin, and measure the road at each remaining pixel.
 
     Its result holds, per skeleton pixel, ``key`` (row * columns + column), ``level``, ``width`` in
-    metres and ``shift`` to the road's centre; and ``covered``, the tile's pixels with data as bits,
-    if it has any without.
+    metres and ``shift`` to the road's centre; ``road_pixels``, how many there were before thinning;
+    and ``covered``, the tile's pixels with data as bits, if it has any without.
     """
 
     strong: int
@@ -70,6 +70,7 @@ class Thin:
         row, column = row - 1, column - 1
         key = (row + outer.top) * evidence.shape[1] + column + outer.left
         result = {"key": key, "level": levels[row, column], "width": width, "shift": shift}
+        result["road_pixels"] = np.array(np.count_nonzero(road[1:-1, 1:-1][core.slices]))
         if valid is not None and not valid[core.slices].all():
             result["covered"] = np.packbits(valid[core.slices], axis=1)
         return result

@@ -6,7 +6,7 @@ import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -61,16 +61,27 @@ class Tiling:
             )
 
 
+@contextmanager
+def running(tiling: Tiling) -> Iterator[Executor]:
+    """Yield the user's executor, or threads that stop with the block."""
+    if tiling.executor is not None:
+        yield tiling.executor
+        return
+    threads = ThreadPoolExecutor(tiling.workers or _cores())
+    try:
+        yield threads
+    finally:
+        threads.shutdown(cancel_futures=True)
+
+
 def map_tiles(
     task: TileTask, evidence: Evidence, tiling: Tiling, stage: str
 ) -> Iterator[tuple[Window, Arrays]]:
     """Yield each window of the evidence with the task's result for it, in order."""
     windows = evidence.windows(tiling.size)
     store = _Store(tiling.resume, task, evidence)
-    workers = tiling.workers or _cores()
-    with ExitStack() as stack:
-        executor = tiling.executor or stack.enter_context(ThreadPoolExecutor(workers))
-        ahead = _IN_FLIGHT if tiling.executor else 2 * workers
+    ahead = _IN_FLIGHT if tiling.executor else 2 * (tiling.workers or _cores())
+    with running(tiling) as executor, ExitStack() as stack:
         pending: deque[Future[Arrays]] = deque()
         stack.callback(lambda: [future.cancel() for future in pending])
 
