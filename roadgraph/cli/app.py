@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from roadgraph.cli import compare, demo, extract, train
+from roadgraph.cli import access, compare, demo, extract, train
 from roadgraph.core.errors import RoadGraphError
 
 app = typer.Typer(
@@ -16,6 +16,7 @@ app = typer.Typer(
 # Each command imports the library inside its function, so that --help stays quick.
 app.command()(extract.extract)
 app.command()(compare.compare)
+app.command()(access.access)
 app.command()(train.train)
 app.command()(demo.demo)
 

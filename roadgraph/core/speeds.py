@@ -39,6 +39,9 @@ class Profile:
     access_tags
         OSM tags, most specific first. The first that a road has decides: ``no`` closes it, and
         ``yes`` in the very first opens a class that `highway_kph` closes.
+    walk_kph, max_walk_m
+        The way between a place and its nearest open road is walked in a straight line, at this speed
+        and up to this distance.
 
     Examples
     --------
@@ -53,9 +56,11 @@ class Profile:
     road_speeds: bool = False
     oneway: bool = True
     access_tags: tuple[str, ...] = ("access",)
+    walk_kph: float = 5.0
+    max_walk_m: float = 2000.0
 
     def __post_init__(self) -> None:
-        require_positive(default_kph=self.default_kph)
+        require_positive(default_kph=self.default_kph, walk_kph=self.walk_kph, max_walk_m=self.max_walk_m)
         if unknown := set(self.grade_kph) - set(GRADES):
             raise InputError(f"The grades are high, medium and low, not {unknown.pop()!r}.")
         for name, kph in (*self.grade_kph.items(), *self.highway_kph.items()):

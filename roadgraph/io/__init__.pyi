@@ -1,3 +1,8 @@
+from .challenge import read_graph_pickle as read_graph_pickle
+from .challenge import read_submission as read_submission
+from .challenge import tile_id as tile_id
+from .challenge import write_graph_pickle as write_graph_pickle
+from .challenge import write_submission as write_submission
 from .formats import as_graph as as_graph
 from .formats import read as read
 from .formats import sample as sample

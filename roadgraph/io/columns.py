@@ -108,8 +108,8 @@ _DECODER = json.JSONDecoder(object_hook=lambda v: _KINDS[v["$"]][2](v["value"]) 
 
 def pack_table(table: gpd.GeoDataFrame) -> tuple[pa.Table, list[dict[str, Any]]]:
     """Give a table as plain columns, ids first and WKB last, with the notes that restore them."""
-    fields = {table.index.name: pa.array(table.index.to_numpy())}
-    taken, notes = {table.index.name, "fid", "geom", "geometry"}, []
+    fields = {table.index.name: _pack_column(table.index.to_series())[0]}
+    taken, notes = {table.index.name.lower(), "fid", "geom", "geometry"}, []
     for name, column in table.drop(columns="geometry").items():
         field = "".join(filter(str.isprintable, str(name))).strip() or "column"
         while field.lower() in taken:  # SQLite ignores letter case.

@@ -4,16 +4,18 @@ import base64
 import json
 import shutil
 import warnings
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import geopandas as gpd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pyogrio
 
 from roadgraph.core.crs import as_crs, reproject_area
 from roadgraph.core.errors import InputError
-from roadgraph.core.files import atomic
+from roadgraph.core.files import FilePath, atomic
 from roadgraph.core.graph import RoadGraph
 from roadgraph.io.columns import loads, pack_table, to_json, unpack_table
 
@@ -26,27 +28,51 @@ _FOOTER_CHUNK = 1 << 24  # Parquet readers refuse any one footer entry of 100 MB
 def write_geopackage(graph: RoadGraph, path: Path) -> None:
     """Write the layers ``nodes`` and ``edges``, keeping any others that the file has."""
     tables, header = _pack(graph)
-    if max(table.num_columns for table in tables.values()) > _MAX_FIELDS:
+    layers = {
+        "edges": (tables["edges"], "LineString" + " Z" * bool(graph.edges.has_z.any()), {_KEY: header}),
+        "nodes": (tables["nodes"], "Point" + " Z" * bool(graph.nodes.has_z.any()), None),
+    }
+    write_layers(path, layers, graph.crs)
+
+
+def write_tables(path: FilePath, tables: Mapping[str, gpd.GeoDataFrame], crs: Any) -> None:
+    """Write results as layers of a GeoPackage, with their ids as the first column."""
+    layers = {}
+    for name, table in tables.items():
+        kinds = table.geom_type.dropna().unique()
+        table = table.set_axis(table.index.to_flat_index()).rename_axis(table.index.name or "row")
+        layers[name] = (pack_table(table)[0], kinds[0] if len(kinds) == 1 else "Unknown", None)
+    write_layers(path, layers, crs)
+
+
+def write_layers(
+    path: FilePath, layers: Mapping[str, tuple[pa.Table, str, dict[str, str] | None]], crs: Any
+) -> None:
+    """Put packed tables, each with its kind of geometry and its metadata, in a GeoPackage: all or none."""
+    path = Path(path).expanduser()
+    if max(table.num_columns for table, *_ in layers.values()) > _MAX_FIELDS:
         raise InputError(f"A GeoPackage holds {_MAX_FIELDS:,} columns; write a .parquet file instead.")
     log = path.with_name(path.name + "-wal")
     if path.exists() and log.exists() and log.stat().st_size:
         raise InputError(f"Another program is editing {path}; close it there first.")
     with atomic(path) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided")
+        warnings.filterwarnings("ignore", "'crs' was not provided|.*non conformant file extension")
         if path.is_file():
-            shutil.copyfile(path, draft)
-            shutil.copymode(path, draft)
-        for layer, kind, shapes in (("edges", "LineString", graph.edges), ("nodes", "Point", graph.nodes)):
-            pyogrio.write_arrow(
-                tables[layer],
-                draft,
-                layer=layer,
-                driver="GPKG",
-                geometry_name="geometry",
-                geometry_type=kind + " Z" * bool(shapes.has_z.any()),
-                crs=graph.crs and graph.crs.to_wkt(),
-                layer_metadata={_KEY: header} if layer == "edges" else None,
-            )
+            shutil.copy(path, draft)
+        for layer, (table, kind, metadata) in layers.items():
+            try:
+                pyogrio.write_arrow(
+                    table,
+                    draft,
+                    layer=layer,
+                    driver="GPKG",
+                    geometry_name="geometry",
+                    geometry_type=kind,
+                    crs=crs and crs.to_wkt(),
+                    layer_metadata=metadata,
+                )
+            except RuntimeError as error:  # How GDAL reports a full disk.
+                raise OSError(f"Cannot write {path}: {error}") from error
 
 
 def read_geopackage(path: Path) -> RoadGraph | None:

@@ -1,0 +1,5 @@
+"""Travel times, isochrones, accessibility and closures, with ranges where the graph is unsure."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,13 @@
+from .access import Accessibility as Accessibility
+from .access import accessibility as accessibility
+from .closures import Closure as Closure
+from .closures import closure as closure
+from .closures import critical_links as critical_links
+from .intervals import Interval as Interval
+from .reach import isochrones as isochrones
+from .reach import travel_time_raster as travel_time_raster
+from .rural import rural_access_index as rural_access_index
+from .times import Route as Route
+from .times import route as route
+from .times import to_scipy as to_scipy
+from .times import travel_times as travel_times

@@ -1,0 +1,141 @@
+"""Ranges for any result, from graphs drawn by the grade probabilities and the repair confidences."""
+
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError
+from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.paths import label_components, pair_ends
+from roadgraph.core.progress import track
+from roadgraph.core.speeds import known_speeds
+from roadgraph.routing.network import Network
+
+
+@dataclass(frozen=True)
+class Interval:
+    """How a range is drawn. Wherever one is asked for, a bare number is taken as the `level`.
+
+    Attributes
+    ----------
+    level
+        The share of the drawn graphs whose result lies in the range.
+    draws
+        How many graphs are drawn. Each costs about as much as the result itself.
+    seed
+        The seed of the draws.
+    """
+
+    level: float = 0.9
+    draws: int = 40
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 0 < self.level < 1:
+            raise InputError(f"An interval's level lies between 0 and 1, such as 0.9, not {self.level}.")
+        if not 2 <= self.draws <= 10_000:
+            raise InputError(f"An interval takes 2 to 10,000 draws, not {self.draws}.")
+
+
+def as_interval(interval: float | Interval) -> Interval:
+    """Take a level, or True, as an `Interval`."""
+    if isinstance(interval, Interval):
+        return interval
+    return Interval() if interval is True else Interval(interval)
+
+
+def guessed_links(edges: pd.DataFrame) -> Array:
+    """Give each edge the chance that it exists: a repair's confidence, and otherwise 1."""
+    if "confidence" not in edges:
+        return np.ones(len(edges))
+    confidence = pd.to_numeric(edges["confidence"].where(edges["origin"] == "repair"), errors="coerce")
+    return np.asarray(confidence.to_numpy(float, na_value=1.0))
+
+
+def draw_roads(graph: RoadGraph, interval: Interval) -> Iterator[tuple[Array, Array]]:
+    """Yield, for each draw, every edge's position in `GRADES` (-1 if not drawn) and whether it exists.
+
+    A grader that is wrong about one edge is mostly wrong about the whole road, so the edges of a stroke
+    share one random number. Independent edges would average out, and give ranges far too narrow.
+    """
+    edges, rng = graph.edges, np.random.default_rng(interval.seed)
+    chance = guessed_links(edges)
+    odds = edges.reindex(columns=PROBABILITY_COLUMNS).to_numpy(float, na_value=np.nan).cumsum(axis=1)
+    stroke = np.zeros(len(edges), np.int64)
+    if (drawn := odds[:, -1] > 0).any():
+        from roadgraph.descriptors.network import Network as Strokes
+
+        strokes = Strokes.of(graph)
+        stroke = strokes.stroke[strokes.of_edge]
+    links = np.flatnonzero(chance < 1)
+    partner = pair_ends(graph.ends[links], graph.degree == 2)
+    joined = np.flatnonzero(partner >= 0)
+    link = label_components(np.column_stack([joined, partner[joined]]) >> 1, len(links))
+
+    def spread(group: Array) -> Array:
+        """Give each group evenly spread numbers in its own order: a 20% chance then comes in 20% of draws."""
+        steps = (np.arange(interval.draws, dtype=np.float32) + 0.5) / interval.draws
+        return rng.permuted(np.tile(steps, (group.max(initial=0) + 1, 1)), axis=1).T
+
+    for by_stroke, by_link in track(
+        zip(spread(stroke), spread(link), strict=True), "Drawing graphs", interval.draws
+    ):
+        grade = (by_stroke[stroke, None] * odds[:, -1:] > odds[:, :-1]).sum(axis=1)
+        exists = np.ones(len(edges), bool)
+        exists[links] = by_link[link] < chance[links]
+        yield np.where(drawn, grade, -1), exists
+
+
+def draw_networks(network: Network, interval: Interval) -> Iterator[Network]:
+    """Yield the network as it may really be. Observed and signed speeds stay as they are."""
+    profile = network.profile
+    by_grade = np.array([profile.grade_kph.get(grade, profile.default_kph) for grade in GRADES])
+    rests_on_grade = np.isnan(known_speeds(network.graph.edges, profile)) & (network.kph > 0)
+    for grade, exists in draw_roads(network.graph, interval):
+        yield network.at_speeds(
+            np.where(rests_on_grade & (grade >= 0), by_grade[grade], network.kph) * exists
+        )
+
+
+def bounds(estimate: Array, draws: Iterable[Array], interval: Interval) -> tuple[Array, Array]:
+    """Give the range of the draws, widened to hold the estimate. Only the two tails are kept in memory.
+
+    Examples
+    --------
+    >>> draws = [np.array([float(n)]) for n in range(1, 21)]
+    >>> [end.tolist() for end in bounds(np.array([9.0]), draws, Interval(0.8, draws=20))]
+    [[2.0], [19.0]]
+    """
+    tail = max(1, int((interval.draws + 1) * (1 - interval.level) / 2))
+    lowest, highest = np.full((tail, *estimate.shape), np.inf), np.full((tail, *estimate.shape), -np.inf)
+    for draw in draws:
+        low, high = np.where(np.isnan(draw), np.inf, draw), np.where(np.isnan(draw), -np.inf, draw)
+        for k in range(tail):
+            lowest[k], low = np.minimum(lowest[k], low), np.maximum(lowest[k], low)
+            highest[k], high = np.maximum(highest[k], high), np.minimum(highest[k], high)
+    return np.minimum(lowest[-1], estimate), np.maximum(highest[-1], estimate)
+
+
+def with_ranges(
+    measure: Callable[[Network], dict[str, Array]], network: Network, interval: float | Interval | None
+) -> dict[str, Array]:
+    """Measure a network; if an interval is asked for, add ``_low`` and ``_high`` after each result."""
+    results = measure(network)
+    if interval is None:
+        return results
+
+    def flat(values: dict[str, Array]) -> Array:
+        return np.concatenate([np.ravel(value) for value in values.values()]).astype(np.float64)
+
+    interval = as_interval(interval)
+    ends = bounds(flat(results), (flat(measure(draw)) for draw in draw_networks(network, interval)), interval)
+    ranged, start = {}, 0
+    for name, value in results.items():
+        low, high = (end[start : start + np.size(value)].reshape(np.shape(value)) for end in ends)
+        ranged |= {name: value, f"{name}_low": low, f"{name}_high": high}
+        start += np.size(value)
+    return ranged

@@ -1,0 +1,96 @@
+"""Origins, destinations and facilities: users' points, in the graph's coordinates."""
+
+import os
+from typing import Any, NamedTuple
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.crs import WGS84, reproject_geometry
+from roadgraph.core.errors import InputError, warn
+from roadgraph.core.graph import RoadGraph
+from roadgraph.io.tables import find_column, numbers
+from roadgraph.io.vectors import read_vector, table_with_geometry
+
+
+class Places(NamedTuple):
+    """Users' rows, indexed by their ids, and a point for each; NaN where a row has none."""
+
+    table: gpd.GeoDataFrame
+    xy: Array
+
+
+def read_places(places: Any, graph: RoadGraph, noun: str) -> Places:
+    """Read points from a file or from memory. A line or polygon stands at a point within it."""
+    table = read_shapes(places, graph, noun)
+    shapes = table.geometry.to_numpy().copy()
+    wide = shapely.get_type_id(shapes) > shapely.GeometryType.POINT
+    shapes[wide] = shapely.point_on_surface(shapes[wide])
+    xy = np.full((len(table), 2), np.nan)
+    points, row = shapely.get_coordinates(shapes, return_index=True)
+    xy[row] = points
+    if len(lost := table.index[np.isnan(xy).any(axis=1)]):
+        warn(f"{len(lost):,} of the {noun} have no coordinates, such as {lost.tolist()[0]!r}.")
+    return Places(table, xy)
+
+
+def read_shapes(source: Any, graph: RoadGraph, noun: str) -> gpd.GeoDataFrame:
+    """Read any shapes into the graph's coordinate system. Those that declare none are taken to be in it."""
+    table = _as_table(source, noun)
+    shapes, crs = table.geometry.to_numpy(), table.crs
+    xy = shapely.get_coordinates(shapes)
+    if crs is None:
+        crs = WGS84 if _plainly_degrees(xy, graph) else graph.crs
+    elif graph.crs is None:
+        raise InputError(f"The {noun} are in {crs.name}, but the graph has no coordinate system.")
+    elif crs.is_geographic and (wrong := (np.abs(xy) > (360, 90)).any(axis=1)).any():
+        raise InputError(f"One of the {noun} is at {tuple(xy[wrong][0].tolist())}, which is not lon, lat.")
+    columns = pd.DataFrame(table.drop(columns=table.active_geometry_name))
+    moved = gpd.array.GeometryArray(reproject_geometry(shapes, crs, graph.crs), graph.crs)
+    return gpd.GeoDataFrame(columns, geometry=moved)
+
+
+def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
+    """Read a column of counts. An empty cell counts as 0, with a warning."""
+    if (found := find_column(table, column)) is None:
+        raise InputError(f"The {noun} have no column {column!r}; their columns are {list(table)[:12]}.")
+    values = numbers(table, found)
+    if (wrong := (values < 0) | np.isinf(values)).any():
+        row = table.index[wrong].tolist()[0]
+        raise InputError(f"{found!r} must be 0 or more, but is {values[wrong][0]:g} in row {row!r}.")
+    if blank := np.isnan(values).sum():
+        warn(f"{blank:,} of the {noun} have no value for {found!r}, and count as 0.")
+    return np.nan_to_num(values)
+
+
+def _as_table(source: Any, noun: str) -> gpd.GeoDataFrame:
+    if isinstance(source, str | os.PathLike):
+        table = read_vector(source, shape="Point")
+        ids = find_column(table, "id")
+        return table.set_index(ids) if ids is not None and table[ids].is_unique else table
+    if isinstance(source, gpd.GeoDataFrame) and source.active_geometry_name is not None:
+        return source
+    if isinstance(source, pd.DataFrame):
+        return table_with_geometry(source)
+    if isinstance(source, gpd.GeoSeries):
+        return gpd.GeoDataFrame(geometry=source.rename("geometry"))
+    ids = list(source) if isinstance(source, dict) else None
+    try:
+        items = list(source.values()) if ids else [source] if isinstance(source, shapely.Geometry) else source
+        if len(items) and not shapely.is_geometry(np.asarray(items, object)).any():
+            items = shapely.points(np.atleast_2d(np.asarray(items, np.float64)))
+        return gpd.GeoDataFrame(geometry=gpd.array.from_shapely(list(items)), index=ids)
+    except (TypeError, ValueError) as error:
+        raise InputError(
+            f"The {noun} must be a file, a GeoSeries, shapely points or (x, y) pairs."
+        ) from error
+
+
+def _plainly_degrees(xy: Array, graph: RoadGraph) -> bool:
+    """Say whether bare numbers fit longitude and latitude, and lie nowhere near the graph as metres."""
+    if graph.crs is None or graph.is_empty or (np.abs(xy) > (360, 90)).any():
+        return False
+    return bool((graph.xy.min(axis=0) > 10_000).any() or (graph.xy.max(axis=0) < -10_000).any())

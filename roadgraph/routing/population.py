@@ -1,0 +1,168 @@
+"""Where people live, from points, polygons or a raster, as points that keep the total."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+
+from roadgraph.core.arrays import Array, expand
+from roadgraph.core.crs import as_crs, reproject
+from roadgraph.core.errors import InputError
+from roadgraph.core.files import existing
+from roadgraph.core.graph import RoadGraph
+from roadgraph.io.tables import find_column
+from roadgraph.routing.places import amounts, read_places, read_shapes
+
+MAX_PLACES = 25_000_000
+_RASTER_ENDINGS = (".tif", ".tiff", ".vrt", ".asc", ".img", ".nc")
+_COUNT_NAMES = (
+    "population",
+    "people",
+    "pop",
+    "persons",
+    "residents",
+    "inhabitants",
+    "total_pop",
+    "pop_total",
+)
+_ID_NAMES = ("id", "fid", "objectid", "osm_id")
+_SPREAD_M, _MOST_STEPS = 100.0, 64
+_BLOCK_CELLS = 4_000_000
+
+
+class People(NamedTuple):
+    """Points with people at them."""
+
+    #: Users' own columns and ids; for polygons, the id of each point's polygon as ``zone``.
+    columns: pd.DataFrame
+    xy: Array
+    count: Array
+    #: Whether each point lies outside the graph's footprint, where nothing is known of the roads.
+    outside: Array
+    #: The people in raster cells so far from the graph that they were only added up.
+    beyond: float
+
+    def table(self, graph: RoadGraph, results: dict[str, Any]) -> gpd.GeoDataFrame:
+        """Put results beside the people. A user's column of the same name is kept as ``source_<name>``."""
+        results = {"people": self.count, **results}
+        own = self.columns.rename(columns={name: f"source_{name}" for name in results})
+        points = np.where(np.isfinite(self.xy).all(axis=1), shapely.points(self.xy), None)
+        return gpd.GeoDataFrame(own.assign(**results), geometry=gpd.array.GeometryArray(points, graph.crs))
+
+
+def read_people(source: Any, graph: RoadGraph, column: str | None, reach_m: float) -> People:
+    """Read a population. Raster cells that lie more than `reach_m` beyond the graph are only added up."""
+    beyond = 0.0
+    if is_raster(source):
+        xy, count, beyond = _raster_cells(source, graph, reach_m)
+        columns = pd.DataFrame(index=pd.RangeIndex(len(xy)))
+    else:
+        table = read_shapes(source, graph, "people's places")
+        column = column or _count_column(table)
+        count = np.ones(len(table)) if column is None else amounts(table, column, "people's places")
+        columns, xy = (
+            pd.DataFrame(table.drop(columns="geometry")),
+            read_places(table, graph, "people's places").xy,
+        )
+        if column is not None and find_column(columns, column) == "people":
+            columns = columns.drop(columns="people")
+        if (table.area > 0).any():
+            zone, xy = _spread(table.geometry.to_numpy(), xy)
+            columns, count = pd.DataFrame({"zone": table.index[zone]}), (count / np.bincount(zone))[zone]
+    known = graph.footprint
+    outside = np.zeros(len(xy), bool) if known is None else ~shapely.intersects_xy(known, xy)
+    return People(columns, xy, count, outside, beyond)
+
+
+def is_raster(source: Any) -> bool:
+    """Say whether this is the path of a raster."""
+    return isinstance(source, str | os.PathLike) and Path(source).suffix.lower() in _RASTER_ENDINGS
+
+
+def _count_column(table: pd.DataFrame) -> str | None:
+    if (found := find_column(table, *_COUNT_NAMES)) is not None:
+        return str(found)
+    ids = [find_column(table, name) for name in _ID_NAMES]
+    if others := [name for name in table.select_dtypes("number") if name not in ids]:
+        raise InputError(
+            f"Name the column that counts the people with people=; the numeric ones are {others[:12]}."
+        )
+    return None
+
+
+def _spread(shapes: Array, fallback: Array) -> tuple[Array, Array]:
+    """Cover each polygon with an even grid of points; give each point's row, and its place."""
+    bounds = np.nan_to_num(shapely.bounds(shapes))
+    size = bounds[:, 2:] - bounds[:, :2]
+    steps = (
+        np.ceil(size / _SPREAD_M).clip(1, _MOST_STEPS).astype(np.int64) * (shapely.area(shapes) > 0)[:, None]
+    )
+    steps = np.ceil(steps * np.sqrt(min(1, MAX_PLACES / 5 / steps.prod(axis=1).sum()))).astype(np.int64)
+    zone, rank = expand(steps.prod(axis=1))
+    cell = np.column_stack([rank % steps[zone, 0], rank // steps[zone, 0]])
+    xy = bounds[zone, :2] + (cell + 0.5) * size[zone] / steps[zone]
+    shapely.prepare(shapes)
+    inside = shapely.intersects_xy(shapes[zone], xy)
+    missed = np.flatnonzero(np.bincount(zone[inside], minlength=len(shapes)) == 0)
+    zone, xy = np.concatenate([zone[inside], missed]), np.vstack([xy[inside], fallback[missed]])
+    order = np.argsort(zone, kind="stable")
+    return zone[order], xy[order]
+
+
+def _raster_cells(path: Any, graph: RoadGraph, reach_m: float) -> tuple[Array, Array, float]:
+    covered = graph.lines.coords
+    if graph.footprint is not None:
+        covered = np.vstack([covered, shapely.get_coordinates(graph.footprint)])
+    low, high = covered.min(axis=0, initial=np.inf) - reach_m, covered.max(axis=0, initial=-np.inf) + reach_m
+    places, counts, beyond = [np.empty((0, 2))], [np.empty(0)], 0.0
+    for xy, count in _filled_cells(existing(path), graph):
+        near = ((xy >= low) & (xy <= high)).all(axis=1)
+        places.append(xy[near])
+        counts.append(count[near])
+        beyond += float(count[~near].sum())
+        if sum(map(len, counts)) > MAX_PLACES:
+            raise InputError(f"{path} has over {MAX_PLACES:,} peopled cells here; sum it into larger cells.")
+    return np.concatenate(places), np.concatenate(counts), beyond
+
+
+def _filled_cells(path: Path, graph: RoadGraph) -> Iterator[tuple[Array, Array]]:
+    """Yield, strip by strip, the centres and the counts of the cells that hold people."""
+    import rasterio
+
+    with open_raster(path, graph) as raster:
+        if raster.count != 1:
+            raise InputError(f"{path.name} has {raster.count} bands; a population raster has one.")
+        rows = max(1, _BLOCK_CELLS // raster.width)
+        for top in range(0, raster.height, rows):
+            window = rasterio.windows.Window(0, top, raster.width, min(rows, raster.height - top))
+            band = raster.read(1, window=window, masked=True, out_dtype="float64")
+            values = (band * raster.scales[0] + raster.offsets[0]).filled(0)
+            if (wrong := (values < 0) | np.isinf(values)).any():
+                raise InputError(
+                    f"{path.name} counts {values[wrong][0]:g} people in a cell; declare that as no-data."
+                )
+            row, column = np.nonzero(values > 0)
+            centres = np.column_stack(raster.transform @ (column + 0.5, row + top + 0.5))
+            yield reproject(centres, as_crs(raster.crs), graph.crs), values[row, column]
+
+
+def open_raster(path: Path, graph: RoadGraph) -> Any:
+    """Open a raster that can be laid over the graph."""
+    import warnings
+
+    import rasterio
+
+    try:
+        with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
+            raster = rasterio.open(path)
+    except rasterio.errors.RasterioError as error:
+        raise InputError(f"Cannot read {path} as a raster: {error}") from error
+    if raster.transform.is_identity or (raster.crs is None) != (graph.crs is None):
+        raster.close()
+        raise InputError(f"{path.name} and the graph must both be georeferenced, or both be in plain metres.")
+    return raster
