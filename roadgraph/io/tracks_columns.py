@@ -1,0 +1,231 @@
+"""Which columns of a table hold the place, time, trip and vehicle of each fix."""
+
+import json
+from collections.abc import Hashable, Mapping
+from itertools import pairwise
+from typing import Any
+
+import geopandas as gpd
+import numpy as np
+import pandas as pd
+import shapely
+from pyproj import CRS
+
+from roadgraph.core.arrays import Array, expand
+from roadgraph.core.crs import WGS84, as_crs
+from roadgraph.core.errors import InputError
+from roadgraph.io.tables import X_NAMES, Y_NAMES, find_column, numbers, timestamps
+
+#: A fix as it was read. Ids are hashes, so that tables agree on them without meeting.
+RECORD = np.dtype([("xy", "f8", 2), ("seconds", "f8"), ("track", "u8"), ("vehicle", "u8")])
+
+_NAMES = {
+    "x": (*X_NAMES, "location-long", "gps_lon", "gps_lng", "gps_longitude"),
+    "y": (*Y_NAMES, "location-lat", "gps_lat", "gps_latitude"),
+    "time": (
+        *("timestamp", "datetime", "time", "t", "ts", "epoch", "unix_time", "gps_time", "utc", "time_utc"),
+        *("timestamp_utc", "timestamp_ms", "recorded_at", "seconds", "date"),
+    ),
+    "trip": (
+        *("trip_id", "trajectory_id", "traj_id", "track_id", "trace_id", "journey_id", "order_id"),
+        *("ride_id", "activity_id", "trip", "trajectory", "track", "tid", "track_fid"),
+    ),
+    "vehicle": (
+        *("vehicle_id", "taxi_id", "device_id", "user_id", "driver_id", "car_id", "bus_id", "truck_id"),
+        *("cab_id", "unit_id", "vehicle", "taxi", "device", "user", "driver", "uid", "plate", "imei"),
+    ),
+}
+_POLYLINE_INTERVAL_S = 15.0  # The Porto taxi data's, which the file does not state.
+_LAST_LATITUDE = 84.0  # No road is nearer to a pole.
+
+
+def to_records(
+    table: pd.DataFrame, origin: str, columns: Mapping[str, Hashable], crs: Any
+) -> tuple[Array, CRS | None]:
+    """Read a table's fixes as `RECORD` rows, and tell their coordinate system."""
+    found = _find_roles(table, origin, columns)
+    declared = table.attrs.get("crs") if crs is None else crs
+    if isinstance(table, gpd.GeoDataFrame) and "x" not in found and crs is None:
+        declared = table.crs
+    xy, row, part, rank = _places(table, origin, found)
+    system = None if isinstance(declared, str) and declared == "local" else as_crs(declared or WGS84)
+    if system is not None and system.is_geographic:
+        if "x" not in columns and isinstance(found.get("x"), int):
+            xy = _longitude_first(xy, origin, found)
+        _check_degrees(xy, origin, declared=declared is not None)
+
+    records = np.empty(len(xy), RECORD)
+    records["xy"] = xy
+    records["seconds"] = _seconds(table, found)[row] if "time" in found else np.nan
+    trip, vehicle = (_hashes(table[found[role]]) if role in found else None for role in ("trip", "vehicle"))
+    if trip is None:
+        trip = _hashes(pd.Series([origin])).repeat(len(table)) if vehicle is None else vehicle
+    records["track"] = trip[row] if vehicle is None else _mix(vehicle, trip)[row]
+    if part is not None:  # Each line is a track of its own, whatever else its row says.
+        timed = "polyline" in found
+        records["seconds"] += rank * _POLYLINE_INTERVAL_S if timed else np.nan
+        lines = _mix(_hashes(pd.Series([f"{origin} {table.index[:1].tolist()}"])), part.astype(np.uint64))
+        records["track"] = _mix(records["track"], lines)
+        if "trip" not in found and vehicle is None:
+            vehicle = _mix(trip, np.arange(len(table), dtype=np.uint64))
+    records["vehicle"] = (trip if vehicle is None else vehicle)[row]
+    return records, system
+
+
+def _find_roles(table: pd.DataFrame, origin: str, columns: Mapping[str, Hashable]) -> dict[str, Hashable]:
+    if unknown := set(columns) - set(_NAMES):
+        raise InputError(f"columns takes the keys {', '.join(_NAMES)}, not {unknown.pop()!r}.")
+    if table.columns.has_duplicates:
+        raise InputError(f"{origin} has two columns named {table.columns[table.columns.duplicated()][0]!r}.")
+    if all(isinstance(name, int) for name in table.columns):
+        found = _guess_roles(table)
+    else:
+        named = {role: find_column(table, *names) for role, names in _NAMES.items()}
+        named |= {role: find_column(table, role) for role in ("date", "polyline")}
+        found = {role: name for role, name in named.items() if name is not None}
+        generic = find_column(table, "id")
+        if not {"trip", "vehicle"} & set(found) and generic is not None and not table[generic].is_unique:
+            found["vehicle"] = generic
+        if isinstance(table, gpd.GeoDataFrame):
+            found.pop("x", None), found.pop("y", None)
+    found = {role: name for role, name in found.items() if role in "xy" or table[name].notna().any()}
+    for role, name in columns.items():
+        found[role] = name if name in table else find_column(table, str(name))
+        if found[role] is None:
+            raise InputError(f"{origin} has no column {name!r}; it has {_listed(table)}.")
+    return found
+
+
+def _guess_roles(table: pd.DataFrame) -> dict[str, Hashable]:
+    """Tell the columns of a file with no header by what they hold."""
+    head = table.head(200)
+    values = {name: pd.to_numeric(head[name], errors="coerce").dropna() for name in head}
+    fractional = {name for name, column in values.items() if (column % 1 != 0).any()}
+    epochs = [name for name, column in values.items() if len(column) and column.min() > 1e8]
+    pairs = [pair for pair in pairwise(head) if set(pair) <= fractional - set(epochs)]
+    if not pairs:
+        return {}
+    found: dict[str, Hashable] = {"x": pairs[0][0], "y": pairs[0][1]}
+    text = {name: head[name].astype("string").dropna() for name in head if values[name].empty}
+    clocks = [name for name, column in text.items() if column.str.contains(r"\d:\d\d").any()]
+    dates = [name for name, column in text.items() if column.str.fullmatch(r"\d+[-./]\d+[-./]\d+").any()]
+    changing = sorted(epochs, key=lambda name: -values[name].nunique())
+    third = [2] if head.shape[1] == 3 and found["x"] == 0 and values[2].is_monotonic_increasing else []
+    if times := clocks or changing or third:
+        found["time"] = times[0]
+    if dates:
+        found["date"] = dates[0]
+    if 0 not in found.values() and not table[0].is_unique:
+        found["vehicle"] = 0
+    return found
+
+
+def _listed(table: pd.DataFrame) -> str:
+    return ", ".join(str(name)[:30] for name in table.columns[:20]) or "none"
+
+
+def _places(table: pd.DataFrame, origin: str, found: Mapping[str, Hashable]) -> tuple[Array, Any, Any, Any]:
+    """Give the fixes, the row of each and, where rows hold whole lines, its line and its rank in it."""
+    if "x" in found and "y" in found:
+        return np.column_stack([numbers(table, found[axis]) for axis in "xy"]), slice(None), None, None
+    if "polyline" in found:
+        try:
+            lines = [_pairs(cell) for cell in table[found["polyline"]].fillna("[]")]
+        except (ValueError, TypeError) as error:
+            raise InputError(f"{origin}: each polyline must be a list like [[lon, lat], ...].") from error
+        row, rank = expand([len(line) for line in lines])
+        return np.concatenate([np.empty((0, 2)), *lines]), row, row, rank
+    if not isinstance(table, gpd.GeoDataFrame):
+        raise InputError(
+            f"{origin} has no longitude and latitude among its columns ({_listed(table)}); "
+            'name them, as in columns={"x": "east", "y": "north"}.'
+        )
+    parts, row = shapely.get_parts(table.geometry.to_numpy(), return_index=True)
+    kinds = shapely.get_dimensions(parts)
+    if (kinds > 1).any() or len(set(kinds)) > 1:
+        raise InputError(f"{origin} must hold only points, or only lines, to be read as tracks.")
+    xy, part = shapely.get_coordinates(parts, return_index=True)
+    return xy, row[part], part if kinds.any() else None, None
+
+
+def _pairs(cell: Any) -> Array:
+    pairs = json.loads(cell) if isinstance(cell, str) else list(cell)
+    return np.array(pairs, np.float64).reshape(len(pairs), 2)
+
+
+def _typical(xy: Array) -> tuple[float, float]:
+    sample = abs(xy[:: len(xy) // 1000 + 1])
+    sample = sample[np.isfinite(sample).all(axis=1) & sample.any(axis=1)]
+    x, y = np.median(sample, axis=0) if len(sample) else (0.0, 0.0)
+    return x, y
+
+
+def _longitude_first(xy: Array, origin: str, found: Mapping[str, Any]) -> Array:
+    """Order two unnamed columns of degrees, which is possible only if one cannot be a latitude."""
+    x, y = _typical(xy)
+    if max(x, y) <= _LAST_LATITUDE:
+        raise InputError(
+            f"{origin} has no header, and either of columns {found['x']} and {found['y']} (from 0) could be "
+            f'the latitude; say which, as in columns={{"x": {found["y"]}, "y": {found["x"]}}}.'
+        )
+    return xy[:, ::-1] if x < y <= 180 else xy
+
+
+def _check_degrees(xy: Array, origin: str, *, declared: bool) -> None:
+    x, y = _typical(xy)
+    if x > 360 or y > 180 or min(x, y) > 90:
+        raise InputError(
+            f"{origin} has coordinates such as ({x:.0f}, {y:.0f}), which are not degrees. Give their "
+            'coordinate system, as in crs="EPSG:32616", or crs="local" for plain metres.'
+        )
+    if y > (90 if declared else _LAST_LATITUDE):
+        raise InputError(f"{origin} has latitudes of about {y:.0f}: longitude and latitude seem swapped.")
+
+
+def _seconds(table: pd.DataFrame, found: Mapping[str, Hashable]) -> Array:
+    """Read times as seconds; only their order and differences matter."""
+    name, date = found["time"], found.get("date")
+    values = table[name]
+    if pd.api.types.is_timedelta64_dtype(values):
+        return np.asarray(values.dt.total_seconds())
+    if not pd.api.types.is_datetime64_any_dtype(values):
+        head = values.dropna().head(50).astype("string")
+        if head.str.fullmatch(r"[-+\d., ]+(e[-+]?\d+)?", case=False).all() and not _are_dates(head):
+            return _epoch_seconds(numbers(table, name))
+        if date not in (None, name) and head.str.match(r"\d\d?:\d\d").all():
+            table = table.copy()
+            table[name] = table[date].astype("string") + " " + values.astype("string")
+    return _since_1970(timestamps(table, name))
+
+
+def _are_dates(text: pd.Series) -> bool:
+    return bool(text.str.match(r"\d+[-.]\d+[-.]\d+").any())
+
+
+def _since_1970(times: pd.Series) -> Array:
+    return np.asarray((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1))
+
+
+def _epoch_seconds(values: Array) -> Array:
+    """Find the unit of numeric times from their size."""
+    known = values[np.isfinite(values)]
+    size = np.median(abs(known)) if len(known) else 0
+    if 1.97e13 < size < 2.1e13:
+        digits = pd.Series(values).astype("Int64").astype("string")
+        return _since_1970(pd.to_datetime(digits, format="%Y%m%d%H%M%S", utc=True, errors="coerce"))
+    if 25_000 < size < 75_000 and len(steps := np.diff(np.unique(known))) and np.median(steps) < 0.005:
+        return np.round(values * 86_400, 3)  # A spreadsheet's days.
+    return values / next((unit for unit in (1e9, 1e6, 1e3) if size > 1e8 * unit), 1)
+
+
+def _hashes(ids: pd.Series) -> Array:
+    """Hash ids by their text, so that 7, 7.0 and "7" are one id in every file. Blanks are one id too."""
+    codes, unique = pd.factorize(ids)
+    text = unique.astype(str).str.removesuffix(".0").to_numpy(object)
+    hashes: Array = pd.util.hash_array(np.append(text, ""), categorize=False)[codes]
+    return hashes
+
+
+def _mix(first: Array, second: Array) -> Array:
+    mixed: Array = pd.util.hash_array(first) + second
+    return mixed

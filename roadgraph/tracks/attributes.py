@@ -1,0 +1,44 @@
+"""What only tracks know about a road: its trips, vehicles, speed and direction."""
+
+import numpy as np
+import pandas as pd
+
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.nearest import LineIndex
+from roadgraph.tracks.matching import Usage
+
+#: A road is one-way if at least this many passes went one way, and this share of all its passes.
+ONEWAY_PASSES, ONEWAY_SHARE = 4, 0.85
+_WALKING_KPH = 13.0
+
+
+def annotate(graph: RoadGraph, usage: Usage) -> RoadGraph:
+    """Give each edge the medians of the stretches that lie on it, and turn one-way edges the right way."""
+    hits = LineIndex(graph.lines).nearest(usage.xy, 0.01)
+    on = hits.line >= 0
+    agrees = (graph.lines.tangent(hits.line[on], hits.along[on]) * usage.heading[on]).sum(axis=1) > 0
+    passes = np.where(agrees[:, None], usage.passes[on], usage.passes[on, ::-1])
+    stretches = pd.DataFrame(
+        {
+            "trips": usage.trips[on],
+            "vehicles": usage.vehicles[on],
+            "speed_kph": usage.speed_kph[usage.edge[on]],
+            "forward": passes[:, 0],
+            "backward": passes[:, 1],
+        }
+    )
+    table = stretches.groupby(hits.line[on]).median().reindex(range(len(graph.ends)))
+    forward, backward = (table.pop(name).fillna(0).to_numpy() for name in ("forward", "backward"))
+    most = np.maximum(forward, backward)
+    oneway = (most >= ONEWAY_PASSES) & (most >= ONEWAY_SHARE * (forward + backward))
+    if (table.speed_kph < _WALKING_KPH).mean() > 0.9:  # People on foot have habits, and no one-way streets.
+        oneway[:] = False
+    flip = oneway & (backward > forward)
+    table = table.fillna({"trips": 0, "vehicles": 0}).astype({"trips": "int64", "vehicles": "int64"})
+    return RoadGraph.from_arrays(
+        graph.xy,
+        np.where(flip[:, None], graph.ends[:, ::-1], graph.ends),
+        graph.lines.take(np.arange(len(flip)), flip),
+        table.assign(speed_kph=table.speed_kph.round(1), oneway=oneway, origin="tracks"),
+        crs=graph.crs,
+    )
