@@ -1,3 +1,4 @@
+from . import grading as grading
 from . import nn as nn
 from . import simulate as simulate
 from . import tracks as tracks
@@ -12,6 +13,9 @@ from .core.progress import on_progress as on_progress
 from .core.speeds import PROFILES as PROFILES
 from .core.speeds import Profile as Profile
 from .core.speeds import edge_speeds as edge_speeds
+from .descriptors.table import describe as describe
+from .grading.fitting import fit_grader as fit_grader
+from .grading.grader import grade as grade
 from .io.formats import read as read
 from .io.formats import sample as sample
 from .io.formats import write as write

@@ -1,0 +1,5 @@
+"""Road grades: prompts, heads, priors, explanations and the grade mask."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,186 @@
+"""Grade a graph with the shipped model or one's own."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cache
+from typing import Self
+
+import numpy as np
+import pandas as pd
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError
+from roadgraph.core.files import FilePath
+from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
+from roadgraph.core.graph import RoadGraph
+from roadgraph.core.progress import report
+from roadgraph.descriptors.context import Context
+from roadgraph.grading.blend import Blend, Priors, blended
+from roadgraph.grading.forest import ForestHead
+from roadgraph.grading.heads import Example, Head, prefixed, unprefixed
+from roadgraph.models.forest import WEIGHTS
+from roadgraph.models.storage import load_arrays, save_arrays
+
+#: Descriptors and both rounds of trees take about 6 kB an edge.
+MAX_EDGES = 3_000_000
+_TYPICAL_ROWS = 32
+
+
+class OtherHeadError(InputError):
+    """A saved grader's head needs a part of the library that was not asked to open it."""
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Grader:
+    """A fitted model of road grades, made by `fit_grader` and used by `grade`."""
+
+    head: Head
+    blend: Blend
+    #: The descriptors of a few typical roads, which `explain` compares a road with.
+    typical: pd.DataFrame
+
+    @classmethod
+    def fit(
+        cls,
+        examples: Sequence[Example],
+        head: "type[Head] | Grader",
+        priors: Sequence[Priors] = (),
+        *,
+        seed: int = 0,
+        base: Blend | None = None,
+    ) -> Self:
+        """Fit a kind of head and then the blend, or keep another grader's head and fit only the blend."""
+        if isinstance(head, Grader):
+            guesses = [head.head.predict(example.context) for example in examples]
+            return cls(head.head, Blend.fit(examples, guesses, priors, head.blend), head.typical)
+        fitted, guesses = head.fit(examples, seed=seed)
+        weight = np.concatenate([example.targets.sum(axis=1) for example in examples])
+        chosen = np.random.default_rng(seed).choice(len(weight), _TYPICAL_ROWS, p=weight / weight.sum())
+        typical = pd.concat([example.context.table for example in examples]).take(chosen)
+        return cls(fitted, Blend.fit(examples, guesses, priors, base), typical.reset_index(drop=True))
+
+    def contributions(
+        self, graph: RoadGraph, priors: Priors | None, trust: Mapping[str, float] | None
+    ) -> tuple[Context, dict[str, Array]]:
+        """Describe a graph, and give what each source adds to each segment's scores."""
+        priors, trust = {} if priors is None else priors, trust or {}
+        self.blend.check(priors, trust)
+        if len(graph.ends) > MAX_EDGES:
+            raise InputError(
+                f"{len(graph.ends):,} edges is more than the {MAX_EDGES:,} graded at once; clip the graph."
+            )
+        report("Grading")
+        context = Context(graph)
+        guess = self.head.predict(context)
+        return context, self.blend.contributions(graph, context.network, guess, priors, trust)
+
+    def predict(
+        self, graph: RoadGraph, *, priors: Priors | None = None, trust: Mapping[str, float] | None = None
+    ) -> pd.DataFrame:
+        """Give ``p_high``, ``p_medium`` and ``p_low``, indexed by edge id; `grade` has the parameters."""
+        chances = np.empty((0, len(GRADES)))
+        if not graph.is_empty:
+            context, parts = self.contributions(graph, priors, trust)
+            chances = blended(parts)[context.network.of_edge]
+        return pd.DataFrame(chances, graph.edges.index, PROBABILITY_COLUMNS)
+
+    def save(self, path: FilePath) -> None:
+        """Write one ``.npz`` file of plain arrays."""
+        (head, head_arrays), (blend, blend_arrays) = self.head.pack(), self.blend.pack()
+        header = {"grader": self.head.kind, "head": head, "blend": blend, "descriptors": list(self.typical)}
+        arrays = prefixed("head", head_arrays) | prefixed("blend", blend_arrays)
+        save_arrays(path, header, arrays | {"typical": self.typical.to_numpy()})
+
+    @classmethod
+    def load(cls, path: FilePath, heads: Sequence[type[Head]] = (ForestHead,)) -> Self:
+        """Read what `save` wrote, if its head is one of `heads`. No code in the file can run."""
+        header, arrays = load_arrays(path)
+        if "grader" not in header:
+            raise InputError(f"{path} is a roadgraph model, but not a grader.")
+        kind = next((head for head in heads if head.kind == header["grader"]), None)
+        if kind is None:
+            raise OtherHeadError(
+                f"{path} has a {header['grader']} head; open it with roadgraph.nn.load_grader."
+            )
+        try:
+            head = kind.unpack(header["head"], unprefixed("head", arrays))
+            blend = Blend.unpack(header["blend"], unprefixed("blend", arrays))
+            return cls(head, blend, pd.DataFrame(arrays["typical"], columns=header["descriptors"]))
+        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+            raise InputError(f"The grader {path} is damaged.") from error
+
+    def __repr__(self) -> str:
+        return f"<Grader: {self.head.kind} head; priors: {', '.join(self.blend.priors) or 'none'}>"
+
+
+@cache
+def shipped_grader() -> Grader:
+    """Load the default grader, a forest fitted on OpenStreetMap."""
+    return Grader.load(WEIGHTS / "grader_forest.npz")
+
+
+def as_grader(grader: Grader | FilePath | None) -> Grader:
+    """Take a grader as it is, load one from a file, or give the shipped one for None."""
+    if grader is None:
+        return shipped_grader()
+    return grader if isinstance(grader, Grader) else Grader.load(grader)
+
+
+def grade(
+    graph: RoadGraph,
+    *,
+    grader: Grader | FilePath | None = None,
+    priors: Priors | None = None,
+    trust: Mapping[str, float] | None = None,
+    keep_known: bool = False,
+) -> RoadGraph:
+    """Grade every road as high, medium or low.
+
+    Grades come from the shape of the network, and from ``width_m``, ``speed_kph`` and ``trips`` where
+    edges have them. No other column is read, so tags and earlier grades play no part.
+
+    Parameters
+    ----------
+    graph
+        The roads.
+    grader
+        A `Grader` or its file. By default the shipped forest, whichever extras are installed.
+    priors
+        Tables indexed by edge id, by name. The shipped graders know ``probe`` and ``zero_shot``, from
+        `roadgraph.nn.vision_prior`, and ``language``, from `roadgraph.nn.language_prior`. Edges that
+        a table lacks are graded without it.
+    trust
+        Weights for priors' probabilities, in place of fitted ones. 1 counts as much as the geometry.
+    keep_known
+        Keep the grades that edges already have, and fill in only the rest.
+
+    Returns
+    -------
+    RoadGraph
+        With ``road_grade``, ``p_high``, ``p_medium`` and ``p_low``. Replaced grades that did not come
+        from a grader are kept in ``given_grade``.
+
+    Examples
+    --------
+    >>> import roadgraph as rg
+    >>> edges = grade(rg.sample()).edges
+    >>> bool(edges.length_m[edges.road_grade == edges.given_grade].sum() > 0.7 * edges.length_m.sum())
+    True
+    """
+    edges = graph.edges
+    table = as_grader(grader).predict(graph, priors=priors, trust=trust)
+    table.insert(
+        0, "road_grade", pd.Series(np.take(GRADES, table.to_numpy().argmax(axis=1)), table.index, "str")
+    )
+    if "road_grade" in edges:
+        held = edges.reindex(columns=table.columns)
+        known = held["road_grade"].notna()
+        # A grade that is not the likeliest of the edge's own probabilities was set by hand.
+        likeliest = held[list(PROBABILITY_COLUMNS)].fillna(-1).to_numpy().argmax(axis=1)
+        given = known & (held["p_high"].isna() | (held["road_grade"] != np.take(GRADES, likeliest)))
+        if keep_known:
+            held.loc[given, PROBABILITY_COLUMNS] = np.nan
+            table = table.where(~known, held.astype(table.dtypes), axis=0)
+        elif given.any():
+            table["given_grade"] = held["road_grade"].astype("str").where(given, edges.get("given_grade"))
+    return graph.assign(**dict(table.items()))
