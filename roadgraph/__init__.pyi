@@ -1,4 +1,6 @@
 from . import grading as grading
+from . import io as io
+from . import metrics as metrics
 from . import nn as nn
 from . import simulate as simulate
 from . import tracks as tracks

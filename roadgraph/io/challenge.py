@@ -170,6 +170,14 @@ def write_submission(
         table.iloc[:, : 4 if travel_times else 2].to_csv(draft, index=False, float_format="%.4f")
 
 
+def is_submission(path: FilePath) -> bool:
+    """Say whether a file is a SpaceNet submission, and not some other table."""
+    if Path(path).suffix.lower() not in (".csv", ".tsv", ".txt"):
+        return False
+    with existing(path).open("rb") as file:
+        return re.search(rb"wkt[_ ]?pix", file.read(4096), re.IGNORECASE) is not None
+
+
 def tile_id(name: object) -> str:
     """Reduce a file's stem, an ``ImageId`` or an entry of a split to the id that pairs it with others.
 

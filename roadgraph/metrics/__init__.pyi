@@ -8,3 +8,5 @@ from .settings import BENCHMARKS as BENCHMARKS
 from .settings import AplsSettings as AplsSettings
 from .settings import Settings as Settings
 from .settings import TopoSettings as TopoSettings
+from .tiles import TileReport as TileReport
+from .tiles import score_tiles as score_tiles

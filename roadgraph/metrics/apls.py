@@ -1,4 +1,4 @@
-"""Average path length similarity: do shortest paths on one map cost the same on the other?"""
+"""Average path length similarity: whether shortest paths on one map cost the same on the other."""
 
 from functools import cached_property
 from typing import NamedTuple

@@ -1,22 +1,50 @@
 """The result of scoring one map."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import pandas as pd
 
+from roadgraph.core.files import FilePath, atomic
+from roadgraph.io.exports import write_csv
 from roadgraph.metrics.breaks import Maps, error_map, find_breaks
 from roadgraph.metrics.grades import GradeScores
 from roadgraph.metrics.masks import MaskScores
 from roadgraph.metrics.settings import Settings
 
 
+class Result(ABC):
+    """Scores that can be handed to other programs."""
+
+    @abstractmethod
+    def to_frame(self) -> pd.DataFrame:
+        """Tabulate the figures."""
+
+    @abstractmethod
+    def to_dict(self) -> dict[str, Any]:
+        """Give the figures and the settings as plain values."""
+
+    def to_json(self) -> str:
+        """Give `to_dict` as JSON text."""
+        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
+
+    def save(self, path: FilePath) -> None:
+        """Write `to_frame` to a ``.csv`` file, or `to_json` to any other."""
+        if Path(path).suffix.lower() == ".csv":
+            write_csv(self.to_frame().reset_index(), Path(path))
+            return
+        with atomic(path) as draft:
+            draft.write_text(self.to_json() + "\n", encoding="utf-8")
+
+
 @dataclass(frozen=True, kw_only=True, repr=False)
-class Report:
+class Report(Result):
     """The scores of a proposal against the truth. A metric that was not asked for is None.
 
     Attributes
@@ -84,7 +112,7 @@ class Report:
 
     @cached_property
     def errors(self) -> gpd.GeoDataFrame:
-        """Stretches of road with a ``status``: ``matched`` or ``false`` on the proposal, ``missed`` on the truth."""
+        """Stretches by ``status``: the proposal's ``matched`` and ``false``, and the truth's ``missed``."""
         return error_map(self._maps, self.settings.buffer_m)
 
     @cached_property
@@ -107,7 +135,7 @@ class Report:
         return figures
 
     def to_frame(self) -> pd.DataFrame:
-        """Tabulate the figures, one a row: ``value``, and its interval ``low`` to ``high`` (the value, if exact)."""
+        """Tabulate each figure's ``value`` and its interval, ``low`` to ``high``: the value, if exact."""
         rows = {
             name: (value, *self.intervals.get(name, (value, value))) for name, value in self.scores.items()
         }
@@ -130,10 +158,6 @@ class Report:
             "notes": list(self.notes),
             "settings": how,
         }
-
-    def to_json(self) -> str:
-        """Give `to_dict` as JSON text."""
-        return json.dumps(self.to_dict(), indent=2, allow_nan=False)
 
     def __repr__(self) -> str:
         title = f"Proposal {self.proposal_km:,.2f} km, truth {self.truth_km:,.2f} km"

@@ -1,4 +1,4 @@
-"""TOPO: from many seeds, can the same places be reached along both maps?"""
+"""TOPO: whether, from each of many seeds, the same places can be reached along both maps."""
 
 from typing import NamedTuple
 

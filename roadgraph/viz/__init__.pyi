@@ -1,1 +1,3 @@
+from .page import Map as Map
+from .page import explore as explore
 from .picture import plot as plot

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib import patheffects
@@ -15,6 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 from matplotlib.patches import Patch
 from matplotlib.path import Path as Outline
+from matplotlib.transforms import Affine2D, ScaledTranslation, Transform
 
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, atomic, check_output
@@ -25,7 +26,13 @@ from roadgraph.viz.styles import INK, MUTED, PAPER, Style, number
 _INCHES, _DPI = 9.0, 170
 #: Agg refuses a path that is too intricate, so lines are drawn this many at a time.
 _CHUNK = 2000
-_AREA_OPACITY = 0.6
+_DASHES = (0, (1.6, 1.1))
+
+
+class _Entry(NamedTuple):
+    swatch: Artist
+    label: str
+    weight: str = "normal"
 
 
 def plot(
@@ -38,6 +45,7 @@ def plot(
     isochrones: Any = None,
     overlays: Mapping[str, Any] | None = None,
     image: Any = None,
+    mask: Any = None,
     resolution_m: float | None = None,
     title: str | None = None,
     legend: bool = True,
@@ -63,8 +71,8 @@ def plot(
     overlays
         Any other points, lines or areas by name: a GeoDataFrame or vector file, or a pair of one and
         a column to colour by.
-    image
-        The source image or mask, to draw beneath.
+    image, mask
+        The source image or road mask, to draw beneath.
     resolution_m
         Metres per pixel, for an image with no georeference. By default the graph's own.
     title
@@ -90,26 +98,16 @@ def plot(
     if path is not None:
         if Path(path).suffix.lower()[1:] not in FigureCanvasBase.get_supported_filetypes():
             raise InputError(f"Cannot tell the format of {path}; end its name in .png, .pdf or .svg.")
-        check_output(path, graph, edits, errors, isochrones, image)
-    scene = compose(
-        graph,
-        column=column,
-        edits=edits,
-        errors=errors,
-        isochrones=isochrones,
-        overlays=overlays,
-        image=image,
-        resolution_m=resolution_m,
-        image_px=2048,
-    )
+        check_output(path, graph, edits, errors, isochrones, image, mask)
+    scene = compose(graph, column, edits, errors, isochrones, overlays, image, mask, resolution_m, 2048)
     ax = ax or _new_axes(scene, shown=path is None)
     _draw_frame(ax, scene, title)
     layers, thinness = [layer for layer in scene.layers if layer.visible], _thinness(ax, scene)
     for height, layer in enumerate(layers, 1):
-        _draw_layer(ax, layer, thinness, height, cased=scene.image is not None)
+        _draw_layer(ax, layer, thinness, height, scene.casing)
     _draw_scale(ax, scene)
     if legend and layers:
-        _draw_legend(ax, layers)
+        _draw_legend(ax, layers, scene.casing)
     if path is not None:
         figure: Any = ax.get_figure(root=True)
         with atomic(path) as draft:
@@ -124,42 +122,36 @@ def _new_axes(scene: Scene, shown: bool) -> Axes:
     if shown:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=(size[0], size[1] + 0.8), layout="constrained")
+        figure = pyplot.figure(figsize=(size[0], size[1] + 1), layout="constrained")
         return figure.add_subplot()
     return Figure(figsize=tuple(size)).add_axes((0, 0, 1, 1))
 
 
 def _draw_frame(ax: Axes, scene: Scene, title: str | None) -> None:
     west, south, east, north = scene.bounds
-    if scene.image is not None:
-        pixels, (left, bottom, right, top) = scene.image
-        ax.imshow(pixels, extent=(left, right, bottom, top), zorder=0, alpha=0.88)
+    for _, pixels, transform in scene.backdrops:
+        rows, columns = pixels.shape[:2]
+        placing = Affine2D(np.reshape(transform, (3, 3))) + ax.transData
+        ax.imshow(pixels, extent=(0, columns, rows, 0), transform=placing, zorder=0)
     ax.set(xlim=(west, east), ylim=(south, north), aspect="equal", xticks=[], yticks=[], facecolor=PAPER)
     for spine in ax.spines.values():
         spine.set(color="#ddd8cc", linewidth=0.6)
     if title:
         ax.set_title(title, loc="left", color=INK, fontsize=12, fontweight="bold", pad=8, parse_math=False)
-    if scene.credit:
-        ax.annotate(
-            scene.credit, (1, 0), (-5, 5), "axes fraction", "offset points", ha="right", **_lettering(6.5)
-        )
 
 
-def _lettering(size: float) -> dict[str, Any]:
-    halo = [patheffects.withStroke(linewidth=2.5, foreground=PAPER)]
-    return {"fontsize": size, "color": INK if size > 7 else MUTED, "path_effects": halo, "zorder": 100}
+def _inches(ax: Axes) -> Any:
+    return ax.bbox.size / ax.figure.dpi
 
 
 def _thinness(ax: Axes, scene: Scene) -> float:
     """Scale line widths by how crowded the page is, so that a city is no blot and a village no cobweb."""
     west, south, east, north = scene.bounds
-    inches = ax.bbox.size / ax.figure.dpi
-    points_per_metre = 72 * min(inches / (east - west, north - south))
-    spacing = (east - west) * (north - south) / max(scene.length_m, 1) * points_per_metre
-    return float(np.clip((spacing / 30) ** 0.6, 0.22, 1.25))
+    points_per_metre = 72 * min(_inches(ax) / (east - west, north - south))
+    return float(np.clip((scene.spacing_m * points_per_metre / 30) ** 0.6, 0.22, 1.25))
 
 
-def _draw_layer(ax: Axes, layer: Layer, thinness: float, height: int, cased: bool) -> None:
+def _draw_layer(ax: Axes, layer: Layer, thinness: float, height: int, casing: str | None) -> None:
     paths, row = layer.paths()
     if layer.shape == "points":
         _draw_points(ax, layer, paths.coords, row, height)
@@ -167,7 +159,7 @@ def _draw_layer(ax: Axes, layer: Layer, thinness: float, height: int, cased: boo
     for k, style in reversed(list(enumerate(layer.styles))):
         chosen = np.flatnonzero(layer.style[row] == k)
         if layer.shape == "areas":
-            fill = to_rgba(style.colour, _AREA_OPACITY if len(layer.styles) > 1 else 0.25)
+            fill = to_rgba(style.colour, layer.opacity)
             area = PathCollection([_outline(paths.take(chosen))], facecolors=[fill], edgecolors=style.colour)
             ax.add_collection(area, autolim=False).set(linewidth=0.5, zorder=height, transform=ax.transData)
             continue
@@ -175,14 +167,16 @@ def _draw_layer(ax: Axes, layer: Layer, thinness: float, height: int, cased: boo
             _outline(paths.take(part)) for part in np.split(chosen, range(_CHUNK, len(chosen), _CHUNK))
         ]
         width = style.width * thinness
-        strokes = [("white", width + 1.3 * thinness, height - 0.5)] * cased + [(style.colour, width, height)]
+        strokes = [(casing, width + 1.2 * thinness, height - 0.5)] * bool(casing) + [
+            (style.colour, width, height)
+        ]
         for colour, points, zorder in strokes:
             lines = PathCollection(
                 outlines, facecolors="none", edgecolors=colour, linewidths=points, zorder=zorder
             )
             lines.set(transform=ax.transData, capstyle="round", joinstyle="round")
             if style.dashed and colour == style.colour:
-                lines.set(linestyle=(0, (1.6, 1.1)), capstyle="butt")
+                lines.set(linestyle=_DASHES, capstyle="butt")
             ax.add_collection(lines, autolim=False)
 
 
@@ -193,106 +187,95 @@ def _outline(paths: Lines) -> Outline:
 
 
 def _draw_points(ax: Axes, layer: Layer, xy: Any, row: Any, height: int) -> None:
-    across = 13.0 if layer.numbered else layer.dot
     colours = np.array([to_rgba(style.colour) for style in layer.styles])[layer.style[row]]
-    rim = 1.0 if across > 5 else 0.0
-    ax.scatter(
-        *xy.T,
-        across**2,
-        colours,
-        edgecolors="white",
-        linewidths=rim,
-        zorder=height,
-        rasterized=len(xy) > 5000,
-    )
-    if layer.numbered:
-        for (x, y), rank in zip(xy, row + 1, strict=True):
-            ax.text(
-                x,
-                y,
-                str(rank),
-                color="white",
-                size=7,
-                weight="bold",
-                ha="center",
-                va="center_baseline",
-                zorder=height,
-            )
+    if not layer.numbered:
+        across = layer.dot * min(max(_inches(ax)) / _INCHES, 1) ** 0.5
+        dots = ax.scatter(*xy.T, across**2, colours, edgecolors="white", linewidths=float(across > 5))
+        dots.set(alpha=layer.opacity, zorder=height, rasterized=len(xy) > 5000)
+        return
+    halo = {"path_effects": [patheffects.withStroke(linewidth=3, foreground="white")], "zorder": height}
+    ax.scatter(*xy.T, 190, facecolors="none", edgecolors=colours, linewidths=1.2).set(**halo)
+    for point, rank in zip(xy, row + 1, strict=True):
+        label = ax.annotate(str(rank), point, (6.5, 6), textcoords="offset points")
+        label.set(color=INK, size=9, weight="bold", **halo)
 
 
 def _draw_scale(ax: Axes, scene: Scene) -> None:
-    west, _, east, _ = scene.bounds
-    most = (east - west) / 5
-    power = 10.0 ** np.floor(np.log10(most))
-    metres = max(step * power for step in (1, 2, 5) if step * power <= most)
-    left, right = 0.03, 0.03 + metres / (east - west)
-    bar = Line2D([left, left, right, right], [0.036, 0.028, 0.028, 0.036], transform=ax.transAxes, color=INK)
-    bar.set(linewidth=1.1, zorder=100, path_effects=[patheffects.withStroke(linewidth=3.2, foreground=PAPER)])
-    ax.add_artist(bar)
-    label = f"{number(metres / 1000)} km" if metres >= 1000 else f"{number(metres)} m"
-    ax.annotate(
-        label,
-        ((left + right) / 2, 0.028),
-        (0, 4),
-        "axes fraction",
-        "offset points",
-        ha="center",
-        **_lettering(8),
-    )
+    """Put the scale and the credit in a strip below the map, where they hide nothing."""
+    place = _below(ax, 13)
+    bar = Line2D([], [], transform=place, color=INK, linewidth=1.1, marker=2, markersize=4)
+    ax.add_artist(bar).set(clip_on=False, in_layout=False)
+    label = ax.text(0, 0, "", transform=place, color=INK, size=8)
+
+    def fit(ax: Axes) -> None:
+        across = float(np.ptp(ax.get_xlim()))
+        power = 10.0 ** np.floor(np.log10(across / 5))
+        metres = max(step * power for step in (1, 2, 5) if step == 1 or step * power <= across / 5)
+        bar.set_data([0, metres / across], [0, 0])
+        text = f"{number(metres / 1000)} km" if metres >= 1000 else f"{number(metres)} m"
+        label.set(x=metres / across, text=f"  {text}")
+
+    fit(ax)
+    ax.callbacks.connect("xlim_changed", fit)
+    ax.text(1, 0, scene.credit, transform=place, color=MUTED, size=6.5, ha="right", parse_math=False)
 
 
-def _draw_legend(ax: Axes, layers: list[Layer]) -> None:
-    """Lay a few entries out in a row, and more in columns under their layers' names."""
-    groups = [
-        [
-            (_swatch(layer, style), f"{style.label[:40]}  {total}".strip())
-            for style, total in zip(layer.styles, layer.totals(), strict=True)
-        ]
-        for layer in layers
-    ]
-    per_row = max(2, int(ax.bbox.width / ax.figure.dpi / 1.55))
-    entries, columns, headings = [entry for group in groups for entry in group], per_row, set()
-    named = [
-        layer for layer in layers if len(layer.styles) > 1 and layer.name not in ("Road grade", "Errors")
-    ]
-    if len(layers) > 1 and (named or len(entries) > per_row):
-        rows = min(max(map(len, groups)), 4 if sum(-(-len(group) // 4) for group in groups) <= per_row else 8)
-        entries, blank = [], Patch(visible=False)
-        for layer, group in zip(layers, groups, strict=True):
-            for start in range(0, len(group), rows):
-                headings.add(len(entries))
-                part = group[start : start + rows]
-                entries += [(blank, layer.name * (not start)), *part, *[(blank, "")] * (rows - len(part))]
-        columns = len(entries) // (rows + 1)
-    handles, labels = zip(*entries, strict=True)
+def _below(ax: Axes, points: float) -> Transform:
+    """Give the axes' own coordinates, moved down."""
+    return ax.transAxes + ScaledTranslation(0, -points / 72, ax.figure.dpi_scale_trans)
+
+
+def _draw_legend(ax: Axes, layers: list[Layer], casing: str | None) -> None:
+    groups: dict[str, list[_Entry]] = {}
+    for layer in sorted(layers, key=lambda layer: layer.is_plain):
+        for style, total in zip(layer.styles, layer.totals(), strict=True):
+            entry = _Entry(_swatch(layer, style, casing), style.label[:40] + f" ({total})" * bool(total))
+            groups.setdefault("" if layer.is_plain else layer.name, []).append(entry)
+    entries, columns = _arranged(groups, float(_inches(ax)[0]))
     box = ax.legend(
-        handles,
-        [" "] * len(labels),  # Set below, since matplotlib would drop a label that begins with an underscore.
+        [entry.swatch for entry in entries],
+        [" "] * len(entries),  # Set below: matplotlib would drop a label that begins with an underscore.
         loc="upper left",
         bbox_to_anchor=(0, 0),
+        bbox_transform=_below(ax, 23),
         ncols=columns,
-        title=named[0].name if named and not headings else None,
-        title_fontproperties={"weight": "bold", "size": 9},
-        alignment="left",
         frameon=False,
         fontsize=9,
         handlelength=1.6,
         columnspacing=1.8,
-        borderaxespad=0.3,
+        borderpad=0.1,
+        borderaxespad=0,
     )
-    box.get_title().set(color=INK, parse_math=False)
-    for k, (text, label) in enumerate(zip(box.get_texts(), labels, strict=True)):
-        text.set(text=label, color=INK, parse_math=False, fontweight="bold" if k in headings else "normal")
+    for text, entry in zip(box.get_texts(), entries, strict=True):
+        text.set(text=entry.label, color=INK, parse_math=False, fontweight=entry.weight)
 
 
-def _swatch(layer: Layer, style: Style) -> Artist:
+def _arranged(groups: dict[str, list[_Entry]], inches: float) -> tuple[list[_Entry], int]:
+    """Lay entries out column by column, in as few rows as fit. Grades and errors need no heading."""
+    blank = _Entry(Patch(visible=False), "")
+    headed = bool(set(groups) - {"", "Road grade", "Errors"})
+    if not headed:
+        groups = {"": [entry for group in groups.values() for entry in group]}
+    for rows in range(1, max(map(len, groups.values())) + 1):
+        columns = [
+            [_Entry(blank.swatch, name * (not start), "bold")] * headed
+            + (group[start:] + [blank] * rows)[:rows]
+            for name, group in groups.items()
+            for start in range(0, len(group), rows)
+        ]
+        if sum(0.5 + 0.068 * max(len(entry.label) for entry in column) for column in columns) < inches + 0.2:
+            break
+    return [entry for column in columns for entry in column], len(columns)
+
+
+def _swatch(layer: Layer, style: Style, casing: str | None) -> Artist:
     if layer.shape == "areas":
-        return Patch(facecolor=to_rgba(style.colour, _AREA_OPACITY), edgecolor=style.colour, linewidth=0.5)
+        return Patch(facecolor=to_rgba(style.colour, layer.opacity), edgecolor=style.colour, linewidth=0.5)
+    line = Line2D([], [], color=style.colour, linewidth=style.width * 1.2, solid_capstyle="round")
     if layer.shape == "points":
-        return Line2D(
-            [], [], color=style.colour, marker="o", linestyle="", markersize=7, markeredgecolor="white"
-        )
-    dashes = (0, (1.6, 1.1)) if style.dashed else "-"
-    return Line2D(
-        [], [], color=style.colour, linewidth=style.width * 1.2, linestyle=dashes, solid_capstyle="round"
-    )
+        line.set(marker="o", linestyle="", markersize=7, fillstyle="none" if layer.numbered else "full")
+    elif style.dashed:
+        line.set_linestyle(_DASHES)
+    elif casing:
+        line.set_path_effects([patheffects.withStroke(linewidth=style.width * 1.2 + 1.4, foreground=casing)])
+    return line

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -17,6 +18,7 @@ from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.viz import styles as look
+from roadgraph.viz.backdrop import Backdrop, read_image, read_mask
 from roadgraph.viz.styles import Style
 
 Shape = Literal["points", "lines", "areas"]
@@ -24,7 +26,9 @@ Shape = Literal["points", "lines", "areas"]
 _SHAPES: tuple[Shape, ...] = ("points", "lines", "areas")
 _BREAKS = 8
 _MARGIN = 0.03
-_TIME_RAMP = ("#1f6fa8", "#4fa3c4", "#97d0cb", "#dcefd0")
+#: More points than this are a cloud, such as GPS fixes, and not places.
+_CLOUD = 300
+_TIME_RAMP = ("#4f9fd6", "#6fc0d6", "#9ad8c8", "#cde8b4")
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,13 +42,30 @@ class Layer:
     #: Each row's position in `styles`.
     style: Array
     visible: bool = True
-    #: Whether points carry their row's number, from 1.
+    #: Whether points are rings, which hide nothing, beside their row's number from 1.
     numbered: bool = False
 
     @property
     def dot(self) -> float:
         """The width of a point, which shrinks as there are more."""
         return float(np.clip(90 / np.sqrt(len(self.table) + 1) + 0.6, 0.9, 9))
+
+    @property
+    def opacity(self) -> float:
+        """How much an area's fill, or a point in a cloud, hides of what lies beneath."""
+        if self.shape == "areas":
+            return 0.25 if self.is_plain else 0.6
+        return 0.35 if self.is_plain and len(self.table) > _CLOUD else 1.0
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the layer's name says all that its legend would."""
+        return [style.label for style in self.styles] == [self.name]
+
+    @cached_property
+    def length(self) -> Array:
+        """The length of each row."""
+        return np.asarray(shapely.length(self.table.geometry.to_numpy()))
 
     def paths(self) -> tuple[Lines, Array]:
         """Pack every point, line or ring, and give the row of each. Outer rings run anticlockwise."""
@@ -62,7 +83,7 @@ class Layer:
     def totals(self) -> list[str]:
         """Sum each class up for the legend: the length of lines, or the number of many points."""
         if self.shape == "lines":
-            metres = np.bincount(self.style, shapely.length(self.table.geometry.to_numpy()), len(self.styles))
+            metres = np.bincount(self.style, self.length, len(self.styles))
             return [f"{m:,.0f} m" if m < 999.5 else f"{m / 1000:,.{int(m < 99_950)}f} km" for m in metres]
         counted = self.shape == "points" and not self.numbered
         return [f"{count:,}" * counted for count in np.bincount(self.style, minlength=len(self.styles))]
@@ -73,29 +94,34 @@ class Scene:
     """Layers from the bottom up, the frame that shows them, and the image beneath."""
 
     layers: list[Layer]
-    crs: Any
     #: West, south, east and north.
     bounds: tuple[float, float, float, float]
-    #: RGBA pixels, north up, and their bounds.
-    image: tuple[Array, tuple[float, float, float, float]] | None
+    backdrops: list[Backdrop]
     credit: str
-    #: Metres of line that are shown, from which a renderer judges how thin to draw.
-    length_m: float
+    #: The colour that outlines every line, if any.
+    casing: str | None
+
+    @property
+    def spacing_m(self) -> float:
+        """The frame's area over the length of its lines, from which a renderer judges how thin to draw."""
+        west, south, east, north = self.bounds
+        lengths = [layer.length.sum() for layer in self.layers if layer.shape == "lines"]
+        return float((east - west) * (north - south) / max([1.0, *lengths]))
 
 
 def compose(
     graph: Any,
-    *,
     column: str | None,
     edits: Any,
     errors: Any,
     isochrones: Any,
     overlays: Mapping[str, Any] | None,
     image: Any,
+    mask: Any,
     resolution_m: float | None,
-    image_px: int,
+    side_px: int,
 ) -> Scene:
-    """Turn the arguments of `plot` and `explore` into a scene."""
+    """Turn the arguments of `plot` and `explore` into a scene, with images at most `side_px` across."""
     if hasattr(type(graph), "breaks"):
         graph, errors = None, graph
     elif isinstance(graph, Edits):
@@ -107,7 +133,7 @@ def compose(
         *([] if edits is None else [_edit_layer(edits)]),
         *([] if isochrones is None else _isochrone_layers(isochrones)),
     ]
-    spare = (look.BLUE, look.GREEN, look.PURPLE, look.INK, look.SKY)
+    spare = (look.INDIGO, look.GREEN, look.PLUM, look.SKY, look.WINE)
     for k, (name, overlay) in enumerate((overlays or {}).items()):
         layers += _overlay_layers(str(name), overlay, spare[k % len(spare)])
     if not layers:
@@ -115,27 +141,32 @@ def compose(
 
     crs = metric_crs(layers[0].table.crs, shapely.get_coordinates(layers[0].table.geometry.to_numpy()))
     layers = [_tidied(layer, crs) for layer in layers if len(layer.table)]
-    bounds = _frame(layers, roads)
-    backdrop = None
-    if image is not None:
-        from roadgraph.viz.backdrop import read_backdrop
+    meta = {} if roads is None else roads.meta
+    box = _extent(layers, roads)
+    around = box + np.array([-1, -1, 1, 1]) * max(*(box[2:] - box[:2]) / 2, 100)
+    backdrops = [
+        read(source, crs, around, resolution_m or meta.get("resolution_m"), side_px)
+        for source, read in ((image, read_image), (mask, read_mask))
+        if source is not None
+    ]
+    # An image that ends near the roads is shown whole, and a larger one fills the frame.
+    whole = [b.bounds for b in backdrops if ((b.bounds - around) * [1, 1, -1, -1] > 0).all()]
+    bounds = _framed(_union([box, *whole]), margin=0.0 if whole else _MARGIN)
+    layers = sorted(layers if image is None else map(_brightened, layers), key=_height)
+    return Scene(layers, bounds, backdrops, str(meta.get("credit", "")), None if image is None else look.INK)
 
-        known = resolution_m or (roads.meta.get("resolution_m") if roads else None)
-        backdrop = read_backdrop(image, crs, bounds, known, image_px)
-    return Scene(
-        sorted(layers, key=_height),
-        crs,
-        bounds,
-        backdrop,
-        "© OpenStreetMap contributors" * (roads is not None and roads.meta.get("source") == "osm"),
-        max([0.0, *(shapely.length(la.table.geometry.array).sum() for la in layers if la.shape == "lines")]),
-    )
+
+def _brightened(layer: Layer) -> Layer:
+    styles = [
+        style._replace(colour=look.ON_PHOTOGRAPH.get(style.colour, style.colour)) for style in layer.styles
+    ]
+    return replace(layer, styles=styles) if layer.shape == "lines" else layer
 
 
 def _height(layer: Layer) -> int:
     """Put areas lowest, then clouds of points, which would hide the roads, then lines, then places."""
     if layer.shape == "points":
-        return 1 if len(layer.table) > 300 else 3
+        return 1 if len(layer.table) > _CLOUD else 3
     return 2 * (layer.shape == "lines")
 
 
@@ -168,8 +199,8 @@ def _error_layers(errors: Any) -> Iterator[Layer]:
     if is_report and errors.apls is not None:
         worst = errors.breaks[errors.breaks["apls_loss"] >= 0.001].head(_BREAKS)
         worst = worst.set_geometry(worst.interpolate(0.5, normalized=True))
-        style = Style("Costliest for APLS", look.INK)
-        yield Layer("Breaks", "points", worst, [style], np.zeros(len(worst), int), numbered=True)
+        style = Style("Costliest breaks", look.INK)
+        yield Layer(style.label, "points", worst, [style], np.zeros(len(worst), int), numbered=True)
 
 
 def _edit_layer(edits: Any) -> Layer:
@@ -184,7 +215,14 @@ def _isochrone_layers(isochrones: Any) -> Iterator[Layer]:
     styles = [
         Style(f"{look.number(limit)} min", colour, 2.2) for limit, colour in zip(limits, colours, strict=True)
     ]
-    return _by_shape("Travel time", table, styles, style)
+    bound = table["bound"].to_numpy() if "bound" in table else np.full(len(table), "estimate")
+    for name, label in (
+        ("high", "Travel time, at best"),
+        ("low", "Travel time, at worst"),
+        ("estimate", "Travel time"),
+    ):
+        for layer in _by_shape(label, table[bound == name], styles, style[bound == name]):
+            yield replace(layer, visible=name == "estimate")
 
 
 def _overlay_layers(name: str, overlay: Any, colour: str) -> Iterator[Layer]:
@@ -237,16 +275,26 @@ def _tidied(layer: Layer, crs: Any) -> Layer:
     return replace(layer, table=table, styles=[layer.styles[k] for k in used], style=style)
 
 
-def _frame(layers: list[Layer], roads: RoadGraph | None) -> tuple[float, float, float, float]:
-    """Frame the layers with a margin. One that lies far from the first does not shrink the picture."""
-    boxes = np.array([layer.table.total_bounds for layer in layers]).reshape(-1, 4)
-    if not len(boxes):
-        known = roads is not None and roads.footprint is not None and not roads.footprint.is_empty
-        boxes = np.array([roads.footprint.bounds if roads and known else (0, 0, 100, 100)], float)
-    reach = max(np.ptp(boxes[0].reshape(2, 2), axis=0).max(), 500.0)
-    boxes = boxes[(np.abs(boxes - boxes[0]) <= reach).all(axis=1)]
-    low, high = boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)
-    side = max((high - low).max(), 20.0)
-    half = np.maximum(high - low, side / 3) / 2 + side * _MARGIN
-    (west, south), (east, north) = ((low + high) / 2 - half).tolist(), ((low + high) / 2 + half).tolist()
+def _extent(layers: list[Layer], roads: RoadGraph | None) -> Array:
+    """Bound the layers. One that reaches far beyond the first does not shrink the picture."""
+    boxes = [layer.table.total_bounds for layer in layers]
+    if not boxes:
+        footprint = None if roads is None else roads.footprint
+        return np.array(
+            (0, -100, 100, 0) if footprint is None or footprint.is_empty else footprint.bounds, float
+        )
+    reach = max(*(boxes[0][2:] - boxes[0][:2]), 500.0)
+    return _union([box for box in boxes if (np.abs(box - boxes[0]) <= reach).all()])
+
+
+def _union(boxes: list[Array]) -> Array:
+    return np.concatenate([np.min(boxes, axis=0)[:2], np.max(boxes, axis=0)[2:]])
+
+
+def _framed(box: Array, margin: float) -> tuple[float, float, float, float]:
+    """Add a margin, and widen a sliver to a third of its length."""
+    size, centre = box[2:] - box[:2], (box[:2] + box[2:]) / 2
+    side = max(size.max(), 20.0)
+    half = np.maximum(size, side / 3) / 2 + side * margin
+    west, south, east, north = np.concatenate([centre - half, centre + half]).tolist()
     return west, south, east, north

@@ -1,4 +1,4 @@
-"""Colours and classes. The hues are Okabe and Ito's, and viridis, which colour-blind readers can tell apart."""
+"""Colours and classes. Hues come from Okabe and Ito, Tol and viridis, all made for colour-blind readers."""
 
 from collections.abc import Mapping
 from typing import NamedTuple
@@ -10,7 +10,8 @@ from roadgraph.core.arrays import Array
 
 PAPER, INK, MUTED = "#f8f6f1", "#22303c", "#6b7680"
 VERMILION, ORANGE, BLUE, SKY, GREEN, PURPLE = "#c9400c", "#e69f00", "#0072b2", "#56b4e9", "#009e73", "#cc79a7"
-SLATE, GREY = "#66778a", "#b4b9bf"
+SLATE, GREY, _MATCHED = "#66778a", "#b4b9bf", "#98a1aa"
+INDIGO, PLUM, WINE = "#332288", "#aa4499", "#882255"
 
 
 class Style(NamedTuple):
@@ -30,20 +31,22 @@ GRADE_STYLES = {
 ERROR_STYLES = {
     "false": Style("False", VERMILION, 1.9),
     "missed": Style("Missed", BLUE, 1.9),
-    "matched": Style("Matched", "#a3abb3", 1.3),
+    "matched": Style("Matched", _MATCHED, 1.3),
 }
 EDIT_STYLES = {
-    "end_to_end": Style("Gap closed", BLUE, 3.0),
+    "end_to_end": Style("Gap closed", GREEN, 3.0),
     "end_to_side": Style("End joined to a road", SKY, 3.0),
-    "junction": Style("Junction restored", INK, 3.0),
-    "path": Style("Faint road followed", "#5e3c99", 3.0),
-    "new_road": Style("New road", GREEN, 2.6),
+    "junction": Style("Junction restored", PLUM, 3.0),
+    "path": Style("Faint road followed", INDIGO, 3.0),
+    "new_road": Style("New road", BLUE, 2.6),
     "fragment": Style("Fragment removed", PURPLE, 2.4, dashed=True),
-    "unseen": Style("Road not seen", "#882255", 2.0, dashed=True),
+    "unseen": Style("Road not seen", WINE, 2.0, dashed=True),
 }
 CATEGORY_COLOURS = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, INK)
-_VIRIDIS = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#90d743", "#e8d723")
+_VIRIDIS = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#8fcf3c", "#e3c000")
 _CLASSES = 6
+#: Over a photograph, lines get a dark casing, and the greys that would vanish in it turn white.
+ON_PHOTOGRAPH = {SLATE: "#ffffff", _MATCHED: "#ffffff", VERMILION: "#f0561d", BLUE: "#2a9df4"}
 
 
 def by_name(values: pd.Series, styles: Mapping[str, Style], other: str) -> tuple[list[Style], Array]:
