@@ -72,8 +72,9 @@ def table_row(small: dict, large: dict) -> dict:
         return " / ".join(cell(row) for row in (small, large))
 
     fastest = min(large["peers"] or small["peers"], key=(large["peers"] or small["peers"]).get, default="")
+    sizes = both(lambda row: format(row["size"], ",.0f" if row["size"] >= 10 else ".2g"))
     return {
-        "Size": f"{both(lambda row: format(row['size'], ',.0f' if row['size'] >= 10 else '.2g'))} {small['unit']}",
+        "Size": f"{sizes} {small['unit']}",
         "Python, s": both(lambda row: f"{row['ours']:.2g}"),
         "Command, s": both(lambda row: f"{row['command']:.1f}") if small["command"] else "",
         "Peak, MB": both(lambda row: f"{row['peak']:,.0f}"),

@@ -122,12 +122,11 @@ class RoadGraph:
         """
         used = np.bincount(ends.ravel(), minlength=len(xy)) > 0
         u, v = (np.cumsum(used) - 1)[ends].T
-        if not isinstance(columns, pd.DataFrame):
-            columns = pd.DataFrame(dict(columns or {}), index=pd.RangeIndex(len(ends)))
+        table = pd.DataFrame(columns, None if isinstance(columns, pd.DataFrame) else pd.RangeIndex(len(ends)))
         crs = as_crs(crs)
         nodes = gpd.GeoDataFrame(geometry=gpd.array.GeometryArray(shapely.points(xy[used]), crs))
         geometry = gpd.array.GeometryArray(lines.to_shapely(), crs)
-        edges = gpd.GeoDataFrame(columns.assign(u=u, v=v), geometry=geometry)
+        edges = gpd.GeoDataFrame(table.assign(u=u, v=v), geometry=geometry)
         return cls(nodes, edges, footprint=footprint, meta=meta)
 
     @classmethod

@@ -79,17 +79,17 @@ class Lines:
     @cached_property
     def length(self) -> Array:
         """The length of each line."""
-        return self.along[self.offsets[1:] - 1]
+        return self.along.take(self.offsets[1:] - 1)
 
     @cached_property
     def first(self) -> Array:
         """The first vertex of each line."""
-        return self.coords[self.offsets[:-1]]
+        return self.coords.take(self.offsets[:-1], axis=0)
 
     @cached_property
     def last(self) -> Array:
         """The last vertex of each line."""
-        return self.coords[self.offsets[1:] - 1]
+        return self.coords.take(self.offsets[1:] - 1, axis=0)
 
     def segments(self) -> Array:
         """List the vertices that start a segment: all but each line's last."""

@@ -101,7 +101,7 @@ class Forest:
             raise InputError(f"The model takes {len(self.features)} features, not shape {rows.shape}.")
         scores = np.tile(self.baseline, (len(rows), 1))
         arrays = [getattr(self, name) for name in _ARRAYS[:-1]]
-        _add_leaves(np.require(rows, np.float32, "CW"), scores, *arrays)
+        _add_leaves(np.require(rows, np.float32, ["C", "W"]), scores, *arrays)
         if self.link == "softmax":
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
         return scores / scores.sum(axis=1, keepdims=True) if self.classes else scores
@@ -167,7 +167,7 @@ def shipped_forest(name: str) -> Forest:
     return Forest.load(WEIGHTS / f"{name}.npz")
 
 
-def _bagged_trees(model: Any) -> tuple[list[tuple[Array, ...]], Array, Array]:
+def _bagged_trees(model: Any) -> tuple[Sequence[tuple[Array, ...]], Array, Array]:
     trees = [
         (
             tree.children_left < 0,
@@ -182,7 +182,7 @@ def _bagged_trees(model: Any) -> tuple[list[tuple[Array, ...]], Array, Array]:
     return trees, np.zeros(len(trees), np.int64), np.zeros(trees[0][-1].shape[1])
 
 
-def _boosted_trees(model: Any) -> tuple[list[tuple[Array, ...]], Array, Array]:
+def _boosted_trees(model: Any) -> tuple[Sequence[tuple[Array, ...]], Array, Array]:
     if model.is_categorical_ is not None:
         raise InputError("Boosted trees with categorical features cannot be stored; encode them as numbers.")
     trees = [

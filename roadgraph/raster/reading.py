@@ -161,7 +161,9 @@ class _ArrayMask(_Mask):
             raise InputError(
                 f"A mask has one band, RGB or RGBA, not shape {array.shape}; pass the road band."
             )
-        self._valid = ~np.ma.getmaskarray(array).all(axis=0) if np.ma.is_masked(array) else None
+        self._valid: Array | None = None
+        if np.ma.is_masked(array):
+            self._valid = np.asarray(~np.ma.getmaskarray(array).all(axis=0))
         if len(array) == 4:
             self._valid = np.ma.filled(array[3] > 0, False)
         self._bands = np.ma.getdata(array[:3])

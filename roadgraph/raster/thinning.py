@@ -97,7 +97,7 @@ def _threshold(levels: Array, strong: int, weak: int, ridge: int) -> tuple[Array
     np.greater_equal(levels, min(weak, strong), out=road[1:-1, 1:-1].view(bool))
     pixels = np.flatnonzero(road.view(bool))
     if weak < strong:
-        pixels = _keep_ridges(road, pixels, np.require(levels, requirements="CW"), strong, ridge)
+        pixels = _keep_ridges(road, pixels, np.require(levels, requirements=["C", "W"]), strong, ridge)
     return road, pixels
 
 
@@ -164,7 +164,7 @@ def _deletable() -> Array:
     """Tabulate Guo and Hall's conditions for both half-steps and all 256 neighbourhoods."""
     x = (np.arange(256)[:, None] >> np.arange(10) % 8 & 1).astype(bool).T
     crossings = sum(~x[i] & (x[i + 1] | x[i + 2]) for i in (0, 2, 4, 6))
-    count = np.minimum(*(sum(x[i + turn] | x[i + turn + 1] for i in (0, 2, 4, 6)) for turn in (0, 1)))
+    count = np.min([(x[turn:8:2] | x[turn + 1 : 9 : 2]).sum(axis=0) for turn in (0, 1)], axis=0)
     simple = (crossings == 1) & (count >= 2) & (count <= 3)
     return np.array([simple & ~((x[1] | x[2] | ~x[7]) & x[0]), simple & ~((x[5] | x[6] | ~x[3]) & x[4])])
 

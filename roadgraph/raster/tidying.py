@@ -97,10 +97,9 @@ def _meeting_points(group: Array, start: Array, point: Array, direction: Array, 
     nx, ny = -direction[:, 1], direction[:, 0]
     off = ((point - start[group]) * np.column_stack([nx, ny])).sum(axis=1)
     xx, xy, yy, bx, by = (
-        np.bincount(group, trust * term, len(start))
-        for term in (nx * nx, nx * ny, ny * ny, nx * off, ny * off)
+        np.bincount(group, trust * term, len(start)) + hold
+        for term, hold in ((nx * nx, 0.03), (nx * ny, 0), (ny * ny, 0.03), (nx * off, 0), (ny * off, 0))
     )
-    xx, yy = xx + 0.03, yy + 0.03
     step = np.column_stack([yy * bx - xy * by, xx * by - xy * bx]) / (xx * yy - xy * xy)[:, None]
     return np.asarray(start + step)
 

@@ -165,7 +165,8 @@ def _walk(links: Array, above: Array, below: Array) -> tuple[Array, Array, Array
                     size = start
                 else:
                     offsets.append(size)
-                    ends.extend([np.int64(node[first]), np.int64(node[i])])
+                    ends.append(node[first])
+                    ends.append(node[i])
     return path[:size], np.array(offsets), np.array(ends).reshape(-1, 2), node
 
 
