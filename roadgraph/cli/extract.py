@@ -43,6 +43,13 @@ def extract(
     bands: Annotated[str | None, Option(help="Images: the red, green and blue bands, as 3,2,1.")] = None,
     device: Annotated[str | None, Option(help="Images: auto, cpu or cuda.")] = None,
     probabilities: Annotated[Path | None, Option(help="Images: also write this GeoTIFF.")] = None,
+    column: Annotated[
+        list[str] | None, Option(help="Tracks: name a column, as x=east; also y, time, trip and vehicle.")
+    ] = None,
+    datum: Annotated[str | None, Option(help="Tracks: gcj02 for Chinese data.")] = None,
+    min_vehicles: Annotated[int | None, Option(help="Tracks: drop roads that fewer vehicles used.")] = None,
+    method: Annotated[str | None, Option(help="Tracks: learned, paper or paper_filled.")] = None,
+    classifier: Annotated[Path | None, Option(help="Tracks: a saved key-grid classifier.")] = None,
     each: Annotated[bool, Option("--each", help="Treat a folder as independent chips.")] = False,
     suffix: Annotated[str, Option(help="With --each: the format to write.")] = ".gpkg",
     tile_size: Annotated[int, Option(help="The side of a tile in pixels.")] = 2048,
@@ -74,16 +81,19 @@ def extract(
             crs=crs,
         ),
     }
+    track_options = _given(
+        crs=crs, datum=datum, min_vehicles=min_vehicles, method=method, classifier=classifier
+    ) | {"columns": {role: name for role, _, name in (pair.partition("=") for pair in column or ())}}
     if each and (tracks or probabilities):
         raise InputError("--each takes neither --tracks nor --probabilities.")
     if not each:
-        check_writable(output, image, mask, tracks, area, model)
+        check_writable(output, image, mask, tracks, area, model, classifier)
     with _cluster(scheduler) as executor, progress_bar():
         options["tiling"] = rg.Tiling(tile_size, executor, workers, resume)
         if each:
             chips = rg.extract_each(output, suffix=suffix, **options)
         else:
-            graph = rg.extract(tracks=tracks, track_options=_given(crs=crs), **options)
+            graph = rg.extract(tracks=tracks, track_options=track_options, **options)
             rg.write(graph, output)
     if not each:
         show(f"Wrote {output}: {graph.summary()}", {"output": output, **graph_facts(graph)}, as_json)
