@@ -18,8 +18,8 @@ from roadgraph.core.speeds import Profile, as_profile, edge_speeds, one_way
 
 #: The OSM class that stands for each grade where a road has none of its own.
 HIGHWAY_OF_GRADE = {"high": "trunk", "medium": "secondary", "low": "residential"}
-#: What osmnx is told about a graph that has no coordinate system.
-PLAIN_FRAME = 'LOCAL_CS["Plain metres",UNIT["metre",1]]'
+#: What osmnx is told about a graph in plain metres: it takes anything but a projection for degrees.
+PLAIN_FRAME = "+proj=eqc +units=m +title=plain_metres"
 _ARC_FACTS = ("length", "travel_time", "reversed", "edge_id", "key")
 
 

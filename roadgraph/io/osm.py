@@ -101,7 +101,7 @@ def fetch_osm(
         raise InputError(f"{odd[0]!r} is not a highway value; those hold letters, digits and _ only.")
     query = '["highway"]' if highways is None else f'["highway"~"^({"|".join(highways)})$"]'
     before = osmnx.settings.useful_tags_way, osmnx.settings.all_oneway
-    # With all_oneway, osmnx leaves each way's direction and oneway tag as they were mapped.
+    # With all_oneway, osmnx gives one arc for each step of a way, and leaves its oneway tag as mapped.
     osmnx.settings.useful_tags_way, osmnx.settings.all_oneway = list(keys), True
     try:
         found = osmnx.graph_from_polygon(
@@ -115,6 +115,7 @@ def fetch_osm(
     node = np.array([step[:2] for step in steps], np.int64).ravel()
     lonlat = np.array([(found.nodes[n]["x"], found.nodes[n]["y"]) for n in node.tolist()])
     table = pd.DataFrame([step[2] for step in steps]).drop(columns=["length", "reversed"], errors="ignore")
+    table = table.replace({"oneway": {"-1": "yes", "reverse": "yes"}})  # osmnx has turned these round.
     ways = Ways(table, np.arange(len(node)) // 2, node, lonlat)
     return merge_chains(_graph_of(ways, outline, grades, crs, keep_areas=roads == "all"))
 

@@ -161,7 +161,7 @@ def _year_first(table: pd.DataFrame, column: Hashable, text: pd.Series, day_firs
 
 
 def _text(values: pd.Series) -> pd.Series:
-    text = values.astype("string").str.strip()
+    text = values.astype("str").str.strip()
     return text.mask(text.str.lower().isin(_MISSING))
 
 
@@ -203,6 +203,12 @@ def _is_header(cells: list[str]) -> bool:
     return not any(_NUMBER.fullmatch(cell) for cell in cells)
 
 
+def _fits(cells: list[str], width: int) -> bool:
+    """Say whether a row belongs to a table of this width. One of only numbers is never taken for a title."""
+    filled = list(filter(None, cells))
+    return width in (len(cells), len(filled)) or (len(filled) > 1 and all(map(_NUMBER.fullmatch, filled)))
+
+
 def _place_names(cells: list[str]) -> int:
     return len({_plain(cell) for cell in cells} & _PLACE_NAMES)
 
@@ -236,7 +242,7 @@ def _find_layout(lines: list[str], name: str) -> _Layout:
     if max(named):
         first = named.index(max(named))
     else:
-        first = next(i for i, (*_, cells) in enumerate(rows) if len(cells) >= width)
+        first = next(i for i, (*_, cells) in enumerate(rows) if _fits(cells, width))
         texts = [i for i in range(first, len(rows)) if _is_header(rows[i][2])]
         titles = [i for count, i in enumerate(texts) if i == first + count]
         first = max(titles, key=lambda i: len(set(rows[i][2]) - {""}), default=first)
@@ -280,7 +286,7 @@ def _drop_filler(table: pd.DataFrame) -> pd.DataFrame:
     """Trim text, and drop empty rows and a closing row of totals."""
     for column, dtype in table.dtypes.items():
         if pd.api.types.is_string_dtype(dtype):
-            text = table[column].astype("string").str.strip()
+            text = table[column].astype("str").str.strip()
             table[column] = text.mask(text == "")
     table = table.dropna(how="all")
     if len(table):

@@ -1,6 +1,7 @@
 """Users' vector files and tables, as GeoDataFrames and as graphs."""
 
 import os
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -77,7 +78,9 @@ def read_vector(
             table = _read_parquet(path)
         else:
             layer = layer or _only_layer(path, shape)
-            table = pyogrio.read_dataframe(path, layer=layer)
+            with warnings.catch_warnings():  # About GDAL's own row numbers, which are not used.
+                warnings.filterwarnings("ignore", "Several features with id")
+                table = pyogrio.read_dataframe(path, layer=layer)
     except InputError:
         raise
     except (RuntimeError, ValueError, OSError, shapely.errors.ShapelyError) as error:

@@ -192,7 +192,9 @@ def travel_time_raster(
     sites = read_places(facilities, graph, "facilities")
     (west, north), xy = _cell_centres(graph, resolution_m)
     inside = (
-        np.ones(xy.shape[:2], bool) if graph.footprint is None else shapely.intersects_xy(graph.footprint, xy)
+        np.ones(xy.shape[:2], bool)
+        if graph.footprint is None
+        else shapely.intersects_xy(graph.footprint, *xy.T).T
     )
     network = Network.of(graph, profile, sites.xy, xy[inside])
     warn_if_far(network, facilities=sites)

@@ -1,0 +1,88 @@
+import json
+
+import numpy as np
+import osmium
+import osmnx
+import pandas as pd
+import pytest
+
+import roadgraph as rg
+from tests.specimens import EAST, NORTH, UTM, lines, village
+
+ENDINGS = ["geojson", "graphml", "csv", "osm.pbf", "osm"]
+TEXT = '=a<b> & "c", 路%20%'
+
+
+@pytest.mark.parametrize("ending", ["geojson", "graphml", "osm.pbf", "osm"])
+def test_exports_read_back_as_the_same_roads(tmp_path, ending):
+    graph = village().assign(name=TEXT, road_grade=["high", "medium", "low"] * 2)
+    rg.write(graph, tmp_path / f"g.{ending}")
+    found = rg.read(tmp_path / f"g.{ending}").edges.sort_index()
+    np.testing.assert_allclose(found.length_m, graph.edges.length_m, atol=0.05)
+    for name in ("oneway", "name", "road_grade"):
+        assert found[name].tolist() == graph.edges[name].tolist()
+
+
+@pytest.mark.parametrize("ending", ENDINGS)
+def test_empty_graphs_and_odd_columns_are_written(tmp_path, ending):
+    odd = {"when": pd.Timestamp(0), "id": 1, "Name": "\0\x1b", "key": np.inf, "bridge": [True, None] * 3}
+    for graph in (rg.RoadGraph.empty(UTM), village().assign(**odd, highway=[["primary", "trunk"], None] * 3)):
+        rg.write(graph, tmp_path / f"g.{ending}")
+        if graph.is_empty and "osm" in ending:
+            assert not list(osmium.FileProcessor(tmp_path / f"g.{ending}"))
+        else:
+            assert len(rg.read(tmp_path / f"g.{ending}").edges) == len(graph.edges)
+
+
+def test_geojson_is_in_degrees_with_lists_as_lists(tmp_path):
+    rg.write(village(), tmp_path / "g.geojson")
+    feature = json.loads((tmp_path / "g.geojson").read_text())["features"][0]
+    assert feature["geometry"]["coordinates"][0] == pytest.approx([15, 45.1535], abs=1e-4)
+    assert feature["properties"]["tags"] == ["x", "y"]
+
+
+def test_a_graph_in_plain_metres(tmp_path):
+    graph = rg.from_lines(lines([(0, 0), (30, 40)]))
+    with pytest.warns(rg.RoadGraphWarning, match="metres"):
+        rg.write(graph, tmp_path / "g.geojson")
+    rg.write(graph, tmp_path / "g.graphml")
+    assert {rg.read(path).fingerprint for path in tmp_path.iterdir()} == {graph.fingerprint}
+    with pytest.raises(rg.InputError, match="no coordinate system"):
+        rg.write(graph, tmp_path / "g.osm.pbf")
+
+
+def test_osmnx_opens_the_graphml(tmp_path):
+    rg.write(rg.sample(), tmp_path / "g.graphml")
+    osmnx.convert.validate_graph(osmnx.load_graphml(tmp_path / "g.graphml"))
+
+
+def test_the_pgrouting_table(tmp_path):
+    table = lines(
+        [(0, 0), (250, 0)], [(250, 0), (250, 50)], oneway=[True, False], highway=["residential", "steps"]
+    )
+    rg.write(rg.from_lines(table).assign(name=[TEXT, "-1"], cost=5), tmp_path / "g.csv")
+    found = pd.read_csv(tmp_path / "g.csv")
+    assert found[["id", "source", "target", "cost", "reverse_cost"]].to_numpy().tolist() == [
+        [0, 0, 1, 30, -1],
+        [1, 1, 2, -1, -1],
+    ]
+    assert (found.name.tolist(), found.source_cost[0]) == (["'" + TEXT, "-1"], 5)
+
+
+def test_osm_ids_are_sorted_and_long_ways_are_split(tmp_path):
+    path = np.column_stack([EAST + np.arange(4500), NORTH + np.arange(4500) % 2])
+    rg.write(rg.from_lines(lines(path, speed_kph=[41.6], oneway=[True]), UTM), tmp_path / "g.osm.pbf")
+    objects = [
+        (o.type_str(), o.id, dict(o.tags), o.is_way() and len(o.nodes))
+        for o in osmium.FileProcessor(tmp_path / "g.osm.pbf")
+    ]
+    assert [o[:2] for o in objects] == [("n", i + 1) for i in range(4500)] + [("w", i) for i in (1, 2, 3)]
+    assert [o[3] for o in objects[-3:]] == [2000, 2000, 502]
+    assert objects[-1][2] == {"highway": "unclassified", "oneway": "yes", "maxspeed": "42"}
+
+
+def test_unknown_endings_and_folders_are_refused(tmp_path):
+    with pytest.raises(rg.InputError, match=r"\.gpkg"):
+        rg.write(village(), tmp_path / "g.doc")
+    with pytest.raises(rg.InputError, match="does not exist"):
+        rg.write(village(), tmp_path / "no/g.gpkg")
