@@ -8,7 +8,7 @@ import typer
 from roadgraph.cli.common import AsJson, Resolution, progress_bar, show
 from roadgraph.core.errors import InputError
 
-_MAP = "a graph, vector, OSM, mask or pickle file; or many tiles as a folder, a quoted pattern or a SpaceNet CSV."
+_MAP = "a graph, vector, OSM, mask or pickle file; or tiles: a folder, a quoted pattern or a SpaceNet CSV."
 
 
 def score(

@@ -9,7 +9,7 @@ import pyproj
 from roadgraph.core.arrays import Array, unit
 from roadgraph.core.crs import WGS84, reproject
 from roadgraph.core.graph import RoadGraph
-from roadgraph.metrics.network import Network
+from roadgraph.metrics.network import Network, corners
 
 #: A point this near a true road, and running its way, is taken to be on it.
 _ON_ROAD_M, _ON_ROAD_DEGREES = 10.0, 20.0
@@ -38,7 +38,7 @@ def far_apart(proposal: RoadGraph, truth: RoadGraph) -> str | None:
     """Describe two georeferenced maps that lie in different parts of the world."""
     if proposal.is_empty or truth.is_empty or proposal.crs is None:
         return None
-    boxes = [_box(graph.lines.coords) for graph in (proposal, truth)]
+    boxes = [corners(graph.lines.coords) for graph in (proposal, truth)]
     here, there = (
         reproject(box.mean(axis=0, keepdims=True), graph.crs, WGS84)[0].tolist()
         for box, graph in zip(boxes, (proposal, truth), strict=True)
@@ -58,10 +58,10 @@ def align(proposal: Network, truth: Network) -> Alignment:
     """Measure the offset between two maps. If they fit badly, look for a shift or a mirror that fits well."""
     if not len(proposal) or not len(truth):
         return Alignment(None)
-    xy, heading = _spread(proposal, _POINTS)
+    xy, heading = proposal.spread(_POINTS)
     shift, share = _settle(xy, heading, truth, np.zeros(2))
     as_given = _share_on_road(xy, heading, truth)
-    box, true_box = _box(proposal.lines.coords), _box(truth.lines.coords)
+    box, true_box = proposal.box, truth.box
     gap = float(np.hypot(*np.maximum(0, np.maximum(box[0] - true_box[1], true_box[0] - box[1]))))
     overlap = f"The maps do not overlap: {gap:,.0f} m lie between them. " if gap > _ON_ROAD_M else ""
     mirror = ""
@@ -77,26 +77,13 @@ def align(proposal: Network, truth: Network) -> Alignment:
     gain = f"{share:.0%} of it would lie on true roads, not {as_given:.0%}"
     if mirror:
         return Alignment(None, f"{overlap}The proposal fits the truth as if {mirror}: put right, {gain}.")
-    way = f"{abs(east):,.0f} m {'east' if east >= 0 else 'west'}, {abs(north):,.0f} m {'north' if north >= 0 else 'south'}"
+    across = f"{abs(east):,.0f} m {'east' if east >= 0 else 'west'}"
+    up = f"{abs(north):,.0f} m {'north' if north >= 0 else 'south'}"
     return Alignment(
         (east, north),
-        f"{overlap}The proposal is offset from the truth by {np.hypot(east, north):,.0f} m ({way}): moved back, "
-        f"{gain}. Check the datum and the georeference of both.",
+        f"{overlap}The proposal is offset from the truth by {np.hypot(east, north):,.0f} m ({across}, {up}): "
+        f"moved back, {gain}. Check the datum and the georeference of both.",
     )
-
-
-def _box(xy: Array) -> Array:
-    return np.array([[xy[:, 0].min(), xy[:, 1].min()], [xy[:, 0].max(), xy[:, 1].max()]])
-
-
-def _spread(network: Network, count: int) -> tuple[Array, Array]:
-    """Give so many points at equal distances along all the roads, and their headings."""
-    length = network.lines.length
-    ends = np.cumsum(length)
-    metres = (np.arange(count) + 0.5) * ends[-1] / count
-    road = np.searchsorted(ends, metres)
-    along = metres - (ends - length)[road]
-    return network.lines.interpolate(road, along), network.lines.tangent(road, along)
 
 
 def _share_on_road(xy: Array, heading: Array, truth: Network) -> float:
@@ -121,25 +108,25 @@ def _other_fits(
     proposal: Network, truth: Network, xy: Array, heading: Array
 ) -> Iterator[tuple[str, Array, float]]:
     """Try the proposal as it is and in each mirror, at the shift where it correlates best with the truth."""
-    box = _box(proposal.lines.coords)
-    real, real_heading = _spread(truth, int(np.clip(truth.lines.length.sum() / 4, _POINTS, 500_000)))
+    box = proposal.box
+    real, real_heading = truth.spread(int(np.clip(truth.lines.length.sum() / 4, _POINTS, 500_000)))
     near = ((real > box[0] - _SEARCH_M) & (real < box[1] + _SEARCH_M)).all(axis=1)
     if near.any():
         real, real_heading = real[near], real_heading[near]
-    found, found_heading = _spread(proposal, int(np.clip(proposal.lines.length.sum() / 4, _POINTS, 100_000)))
-    extent = np.ptp(box, axis=0).max() + np.ptp(_box(real), axis=0).max()
+    found, found_heading = proposal.spread(int(np.clip(proposal.lines.length.sum() / 4, _POINTS, 100_000)))
+    extent = np.ptp(box, axis=0).max() + np.ptp(corners(real), axis=0).max()
     cell = max(extent / (2 * _CELLS), 4.0)
     size = 1 << int(np.ceil(np.log2(extent / cell + 2)))
 
     def spectrum(points: Array, direction: Array) -> tuple[Array, Array]:
         """Grid the doubled heading, which rewards roads that run alike and not mere density."""
-        corner = _box(points)[0]
+        corner = corners(points)[0]
         grid = np.zeros((size, size), np.complex64)
         grid[tuple(((points - corner) / cell).astype(int).T)] = (direction @ [1, 1j]) ** 2
         return np.fft.fft2(grid), corner
 
     real_spectrum, real_corner = spectrum(real, real_heading)
-    last = np.ptp(_box(real), axis=0) / cell + 1
+    last = np.ptp(corners(real), axis=0) / cell + 1
     for name, mirror in _MIRRORS.items():
         found_spectrum, corner = spectrum(found @ mirror, found_heading @ mirror)
         match = np.fft.ifft2(real_spectrum * found_spectrum.conj()).real

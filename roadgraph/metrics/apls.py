@@ -9,6 +9,7 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.jit import kernel
 from roadgraph.core.paths import Arcs, Search, dijkstra, new_search
 from roadgraph.core.progress import track
+from roadgraph.core.speeds import PROFILES, edge_speeds
 from roadgraph.metrics.controls import control_points
 from roadgraph.metrics.estimates import Estimate, draw, harmonic_mean, ratio, resampled_sums
 from roadgraph.metrics.network import Network, Places
@@ -16,7 +17,8 @@ from roadgraph.metrics.settings import AplsSettings
 
 #: Up to this many nodes, the costs between all nodes are worked out once and kept (at most 100 MB).
 _TABLE_NODES = 3500
-_BATCH = 100
+#: How many paths are costed at a time.
+_BATCH = 1_000_000
 
 
 class Stops(NamedTuple):
@@ -30,14 +32,16 @@ class Stops(NamedTuple):
 
 
 class Router:
-    """Least costs between places on a network: metres, or seconds given each edge's speed."""
+    """Least costs between places on a network: metres, or seconds of driving."""
 
-    def __init__(self, network: Network, speed_kph: Array | None = None) -> None:
+    def __init__(self, network: Network, by_time: bool = False) -> None:
         self.network = network
         lines = network.lines
         #: The cost from the start of its road to each vertex.
         self._spent = lines.along
-        if speed_kph is not None:
+        if by_time:
+            # APLS heeds neither closures nor one-way roads.
+            speed_kph = edge_speeds(network.graph).replace(0, PROFILES["drive"].default_kph).to_numpy(float)
             seconds = np.zeros(len(lines.coords))
             seconds[network.vertex + 1] = network.segments.length * 3.6 / speed_kph[network.edge]
             total = np.cumsum(seconds)
@@ -67,9 +71,27 @@ class Router:
         return _stop_costs(self.network.arcs, self.weight, self.search, table, stops, sources)
 
 
-def one_way(
-    source: Router, target: Router, settings: AplsSettings, seed: int, nodes_only: bool = False
-) -> Estimate:
+def apls(
+    proposal: Network, truth: Network, settings: AplsSettings, seed: int, by_time: bool = False
+) -> tuple[Estimate, Estimate, Estimate]:
+    """Score the truth's paths on the proposal, the proposal's on the truth, and both together."""
+    found, real = (Router(_without_specks(net, settings.min_piece_m), by_time) for net in (proposal, truth))
+    nodes_only = len(real.network.degree) >= (settings.nodes_only_from or np.inf)
+    forth = _one_way(real, found, settings, seed, nodes_only)
+    back = _one_way(found, real, settings, seed + 1, nodes_only)
+
+    def mean(a: Array | float, b: Array | float) -> Array:
+        return np.asarray(np.add(a, b) / 2) if settings.rules == "sat2graph" else harmonic_mean(a, b)
+
+    replicates = mean(*(way.value if way.replicates is None else way.replicates for way in (forth, back)))
+    return (
+        forth,
+        back,
+        Estimate(float(mean(forth.value, back.value)), replicates if replicates.ndim else None),
+    )
+
+
+def _one_way(source: Router, target: Router, settings: AplsSettings, seed: int, nodes_only: bool) -> Estimate:
     """Score the paths of `source` on `target`.
 
     Which pairs have a path on each map follows from the connected pieces, so that part is counted
@@ -97,7 +119,7 @@ def one_way(
     many = 2 * len(chosen) > max(len(source.network.degree), len(target.network.degree))
     tallies = [
         _tally(source.costs(here, batch, many), target.costs(there, batch, many), settings.min_path_m)
-        for batch in track(np.split(chosen, range(_BATCH, len(chosen), _BATCH)), "APLS")
+        for batch in track(np.array_split(chosen, 1 + len(chosen) * len(here.road) // _BATCH), "APLS")
     ]
     table = np.column_stack([np.concatenate(tallies), routable[chosen]])
 
@@ -110,21 +132,7 @@ def one_way(
     return Estimate(round(float(estimate(*table.sum(axis=0))), 9), replicates)
 
 
-def combine(forth: Estimate, back: Estimate, settings: AplsSettings) -> Estimate:
-    """Make one score of the two directions."""
-
-    def mean(a: Array | float, b: Array | float) -> Array:
-        return np.asarray(np.add(a, b) / 2) if settings.rules == "sat2graph" else harmonic_mean(a, b)
-
-    value = float(mean(forth.value, back.value))
-    if forth.replicates is None and back.replicates is None:
-        return Estimate(value)
-    a, b = (way.value if way.replicates is None else way.replicates for way in (forth, back))
-    return Estimate(value, mean(a, b))
-
-
-def without_specks(network: Network, min_piece_m: float) -> Network:
-    """Remove the connected pieces that hold less road than this."""
+def _without_specks(network: Network, min_piece_m: float) -> Network:
     keep = np.bincount(network.piece, network.lines.length)[network.piece] >= min_piece_m
     return network if keep.all() else network.keep(keep)
 

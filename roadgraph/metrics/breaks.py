@@ -1,7 +1,6 @@
 """Where a proposal goes wrong: matched, missed and false roads, and the breaks that cost the most APLS."""
 
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import replace
 
 import geopandas as gpd
 import numpy as np
@@ -16,25 +15,14 @@ from roadgraph.metrics.apls import Router, Stops
 from roadgraph.metrics.buffer import within_buffer
 from roadgraph.metrics.controls import control_points
 from roadgraph.metrics.estimates import draw
-from roadgraph.metrics.network import Network
+from roadgraph.metrics.overlay import Overlay
 from roadgraph.metrics.settings import AplsSettings
 
 #: Neighbouring control points are still joined if the proposal's path is under this much longer.
 _DETOUR_SHARE, _DETOUR_M = 0.5, 20.0
 
 
-@dataclass(frozen=True, eq=False)
-class Maps:
-    """The networks that a score compares, in one coordinate system."""
-
-    proposal: Network
-    truth: Network
-    #: The true roads that recall counts: all of them, unless ``recall_on`` was given.
-    wanted: Network
-    crs: Any
-
-
-def error_map(maps: Maps, buffer_m: float) -> gpd.GeoDataFrame:
+def error_map(maps: Overlay, buffer_m: float) -> gpd.GeoDataFrame:
     """List the proposal's matched and false stretches, and the truth's missed ones."""
     found, wanted = maps.proposal.lines, maps.wanted.lines
     matched = within_buffer(maps.proposal, maps.truth, buffer_m)
@@ -50,7 +38,7 @@ def error_map(maps: Maps, buffer_m: float) -> gpd.GeoDataFrame:
     )
 
 
-def find_breaks(maps: Maps, settings: AplsSettings, seed: int) -> gpd.GeoDataFrame:
+def find_breaks(maps: Overlay, settings: AplsSettings, seed: int) -> gpd.GeoDataFrame:
     """Share the loss of APLS, from truth to proposal, among the places where the proposal is broken.
 
     The truth is cut at its control points. A link between two of them is broken if either has no
@@ -124,7 +112,11 @@ def _blame(
     there: Array,
     loss: Array,
 ) -> int:
-    """Add to `loss` what the paths from one source lose on each link; return how many paths there are."""
+    """Add to `loss` what the paths from one source lose on each link; return how many paths there are.
+
+    A link is blamed in proportion to how far along a path it lies. The path back makes up the rest,
+    so the sum is unchanged, and a sample of sources does not overrate the links beside them.
+    """
     reached = dijkstra(arcs, weight, np.array([source]), np.zeros(1), np.inf, search)
     crossed, owed = np.zeros(len(there)), np.zeros(len(there))
     for k in range(1, reached):
@@ -132,10 +124,11 @@ def _blame(
         link, here = arcs.edge[search.via[node]], search.cost[node]
         crossed[node] = crossed[ends[link, 0] + ends[link, 1] - node] + broken[link]
         if crossed[node] and here > 0:
-            owed[node] = min(1.0, abs(here - there[node]) / here) / crossed[node]
+            owed[node] = min(1.0, abs(here - there[node]) / here) / crossed[node] / here
     for k in range(reached - 1, 0, -1):
         node = search.order[k]
         link = arcs.edge[search.via[node]]
-        loss[link] += owed[node]
-        owed[ends[link, 0] + ends[link, 1] - node] += owed[node]
+        before = ends[link, 0] + ends[link, 1] - node
+        loss[link] += owed[node] * (search.cost[before] + search.cost[node])
+        owed[before] += owed[node]
     return reached - 1

@@ -29,6 +29,11 @@ def control_points(
     return points, target.snap(source.lines.interpolate(*points), settings.snap_m)
 
 
+def has_paths(truth: Network, settings: AplsSettings) -> bool:
+    """Say whether Sat2Graph's window leaves at least two control points to measure between."""
+    return settings.window is None or len(_dense_controls(_Dense(truth), settings)) > 1
+
+
 class _Dense:
     """A network with a vertex every 2 m or less, as Sat2Graph's program sees it. Nodes come first."""
 

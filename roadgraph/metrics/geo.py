@@ -14,11 +14,16 @@ from roadgraph.metrics.network import SLACK, Network
 def geo(proposal: Network, truth: Network, spacing_m: float, match_m: float) -> tuple[float, float]:
     """Give GEO's precision and recall: the shares of samples that match, nearest pairs first."""
     marbles, holes = _samples(proposal, spacing_m), _samples(truth, spacing_m)
-    pairs = _near_pairs(marbles, holes, match_m)
-    # Micrometres, so that rounding noise does not reorder pairs that are equally far apart.
-    order = np.argsort(np.rint(pairs["v"] * 1e6).astype(np.int64), kind="stable")
-    matched = _count_greedily(pairs["i"][order], pairs["j"][order], len(marbles), len(holes))
-    return float(ratio(matched, len(marbles))), float(ratio(matched, len(holes)))
+    counts = len(marbles), len(holes)
+    # Most samples match close by, which leaves few to pair up at the full distance.
+    for reach in (min(0.75 * spacing_m, match_m), match_m):
+        pairs = _near_pairs(marbles, holes, reach)
+        # Micrometres, so that rounding noise does not reorder pairs that are equally far apart.
+        order = np.argsort(np.rint(pairs["v"] * 1e6).astype(np.int64), kind="stable")
+        loose, unfilled = _left_over(pairs["i"][order], pairs["j"][order], len(marbles), len(holes))
+        marbles, holes = marbles[loose], holes[unfilled]
+    precision, recall = ratio(counts[0] - len(marbles), counts)
+    return float(precision), float(recall)
 
 
 def junctions(proposal: Network, truth: Network, match_m: float) -> tuple[float, float]:
@@ -47,11 +52,10 @@ def _near_pairs(a: Array, b: Array, reach: float) -> Array:
 
 
 @kernel
-def _count_greedily(left: Array, right: Array, left_count: int, right_count: int) -> int:
-    left_taken, right_taken = np.zeros(left_count, np.bool_), np.zeros(right_count, np.bool_)
-    matched = 0
+def _left_over(left: Array, right: Array, left_count: int, right_count: int) -> tuple[Array, Array]:
+    """Take each pair in turn if both its points are free; mark the points that stay free."""
+    left_free, right_free = np.ones(left_count, np.bool_), np.ones(right_count, np.bool_)
     for k in range(len(left)):
-        if not (left_taken[left[k]] or right_taken[right[k]]):
-            left_taken[left[k]] = right_taken[right[k]] = True
-            matched += 1
-    return matched
+        if left_free[left[k]] and right_free[right[k]]:
+            left_free[left[k]] = right_free[right[k]] = False
+    return left_free, right_free

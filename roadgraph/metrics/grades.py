@@ -95,15 +95,17 @@ def score_grades(
     return _summarise(table, table, _confusion(found.ravel()[middles], real.ravel()[middles]))
 
 
-def match_grades(proposal: RoadGraph, truth: RoadGraph, network: Network, buffer_m: float) -> GradeScores:
-    """Score each stretch of the proposal against the true road, prepared as `network`, that runs beside it."""
+def match_grades(proposal: RoadGraph, truth: Network, buffer_m: float) -> GradeScores:
+    """Score each stretch of the proposal against the true road that runs beside it."""
     lines, edges = proposal.lines, proposal.edges
-    found = _codes(edges["road_grade"], GRADES)
-    real = np.append(_codes(truth.edges["road_grade"], GRADES)[network.edge], -1)
+    found, real = (
+        _codes(table.get("road_grade", [None] * len(table)), GRADES) for table in (edges, truth.graph.edges)
+    )
+    real = np.append(real[truth.edge], -1)  # By segment; the last stands for none.
 
     def true_grade(edge: Array, along: Array) -> Array:
         xy, heading = lines.interpolate(edge, along), lines.tangent(edge, along)
-        return real[network.aligned(xy, heading, buffer_m, _SAME_WAY_DEGREES)[0]]
+        return real[truth.aligned(xy, heading, buffer_m, _SAME_WAY_DEGREES)[0]]
 
     edge, along, length = lines.sample(_STEP_M)
     beside = true_grade(edge, along)

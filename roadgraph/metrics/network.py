@@ -36,10 +36,11 @@ class Network:
     directions, and wherever their edges were split. No score can then depend on those.
     """
 
+    graph: RoadGraph
     lines: Lines
     #: The (n, 2) nodes at the ends of each road.
     ends: Array
-    #: For each segment, in order along the roads, the position of its edge in the graph.
+    #: For each segment, in order along the roads, the position of its edge in `graph`.
     edge: Array
 
     @classmethod
@@ -64,6 +65,7 @@ class Network:
         road, rank = expand(counts)
         segment = groups[index][road] + np.where(flip[road], counts[road] - 1 - rank, rank)
         return cls(
+            graph,
             roads.take(index, flip),
             _renumbered(np.where(flip[:, None], ends[:, ::-1], ends)),
             lines.owner[vertex[order[segment]]],
@@ -72,7 +74,7 @@ class Network:
     def keep(self, roads: Array) -> "Network":
         """Keep the roads of a mask, which must hold whole connected pieces."""
         segments = np.repeat(roads, self.lines.counts - 1)
-        return Network(self.lines.take(roads), _renumbered(self.ends[roads]), self.edge[segments])
+        return Network(self.graph, self.lines.take(roads), _renumbered(self.ends[roads]), self.edge[segments])
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -112,6 +114,20 @@ class Network:
     def index(self) -> LineIndex:
         """A spatial index whose lines are the `segments`."""
         return LineIndex(self.segments)
+
+    @cached_property
+    def box(self) -> Array:
+        """The south-west and north-east corners."""
+        return corners(self.lines.coords)
+
+    def spread(self, count: int) -> tuple[Array, Array]:
+        """Give so many points at equal distances along all the roads, and their unit headings."""
+        length = self.lines.length
+        ends = np.cumsum(length)
+        metres = (np.arange(count) + 0.5) * ends[-1] / count
+        road = np.searchsorted(ends, metres)
+        along = metres - (ends - length)[road]
+        return self.lines.interpolate(road, along), self.lines.tangent(road, along)
 
     def divide(self, parts: Array) -> Places:
         """Give the places that cut each road into so many equal parts."""
@@ -154,6 +170,11 @@ class Network:
         segment[across[hits.point[best]]] = hits.line[best]
         along[across[hits.point[best]]] = hits.along[best]
         return segment, along
+
+
+def corners(xy: Array) -> Array:
+    """Give the south-west and north-east corners of the box round some points."""
+    return np.array([[xy[:, 0].min(), xy[:, 1].min()], [xy[:, 0].max(), xy[:, 1].max()]])
 
 
 def _chains(steps: Array, xy: Array) -> tuple[Array, Array, Array]:

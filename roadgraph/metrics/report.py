@@ -13,9 +13,10 @@ import pandas as pd
 
 from roadgraph.core.files import FilePath, atomic
 from roadgraph.io.exports import write_csv
-from roadgraph.metrics.breaks import Maps, error_map, find_breaks
+from roadgraph.metrics.breaks import error_map, find_breaks
 from roadgraph.metrics.grades import GradeScores
 from roadgraph.metrics.masks import MaskScores
+from roadgraph.metrics.overlay import Overlay
 from roadgraph.metrics.settings import Settings
 
 
@@ -71,6 +72,8 @@ class Report(Result):
         The 95% interval of each figure that rests on a sample.
     offset_m
         How far east and north of the truth the proposal lies, where that could be measured.
+    misaligned
+        Whether the maps are so far offset, or mirrored, that the scores say nothing else.
     notes
         Whatever should be known before the figures are trusted.
     settings, benchmark, seed, clipped
@@ -103,12 +106,13 @@ class Report(Result):
     mask: MaskScores | None = None
     intervals: Mapping[str, tuple[float, float]]
     offset_m: tuple[float, float] | None
+    misaligned: bool
     notes: tuple[str, ...]
     settings: Settings
     benchmark: str | None
     seed: int
     clipped: bool
-    _maps: Maps = field(compare=False)
+    _maps: Overlay = field(compare=False)
 
     @cached_property
     def errors(self) -> gpd.GeoDataFrame:
@@ -155,6 +159,7 @@ class Report(Result):
         return facts | {
             "intervals": dict(self.intervals),
             "offset_m": self.offset_m,
+            "misaligned": self.misaligned,
             "notes": list(self.notes),
             "settings": how,
         }
@@ -176,7 +181,7 @@ class Report(Result):
             [title],
             self._rows({"precision": "precision", "recall": "recall", "F1": "f1"}, matches),
             self._rows(
-                {"forth": "_truth_to_proposal", "back": "_proposal_to_truth", "both": ""},
+                {"true paths": "_truth_to_proposal", "proposed": "_proposal_to_truth", "both": ""},
                 {"APLS, length": "apls", "APLS, time": "apls_time"},
             ),
             self._rows({"IoU": "iou", "clDice": "centreline_dice"}, {"Pixels": "mask_"}),

@@ -46,7 +46,7 @@ class AplsSettings:
     window: tuple[float, float, float, float] | None = None
     exclusion_steps: int = 4
     exact_up_to: int = 5000
-    sample: int = 300
+    sample: int = 200
 
     def __post_init__(self) -> None:
         _require_rules(self.rules, "spacenet")

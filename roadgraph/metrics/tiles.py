@@ -143,7 +143,9 @@ def score_tiles(
         report, said = _score_tile(tile, found.get(tile), real[tile], options)
         if said:
             notes[tile] = said
-        if report.truth_km > 0 or said:  # A truth that was clipped away by an offset still counts.
+        if (
+            report.truth_km > 0 or report.misaligned
+        ):  # A truth that was clipped away by an offset still counts.
             rows[tile] = report.scores
         else:
             empty.append(tile)

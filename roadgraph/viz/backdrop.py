@@ -49,7 +49,7 @@ def read_image(source: Any, crs: Any, bounds: Array, resolution_m: float | None,
 
 
 def read_mask(source: Any, crs: Any, bounds: Array, resolution_m: float | None, side_px: int) -> Backdrop:
-    """Read the part of a mask within `bounds` as a tint. Reduced pixels keep their maximum, so no road fades."""
+    """Read the part of a mask within `bounds` as a tint. Reducing keeps maxima, so no road fades."""
     from roadgraph.raster.reading import open_mask
 
     mask = open_mask(source, resolution_m=resolution_m)

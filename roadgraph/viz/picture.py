@@ -116,7 +116,7 @@ def plot(
 
 
 def _new_axes(scene: Scene, shown: bool) -> Axes:
-    """Make a figure in the shape of the map. One that is only saved stays out of pyplot, which would keep it."""
+    """Make a figure in the shape of the map. One to be saved stays out of pyplot, which would keep it."""
     west, south, east, north = scene.bounds
     size = np.array([east - west, north - south]) * _INCHES / max(east - west, north - south)
     if shown:

@@ -1,6 +1,7 @@
 """Colours and classes. Hues come from Okabe and Ito, Tol and viridis, all made for colour-blind readers."""
 
 from collections.abc import Mapping
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -91,7 +92,7 @@ def _by_range(values: Array) -> tuple[list[Style], Array]:
         labels, cuts = [number(_rounded(value, 6)) for value in distinct], distinct[1:]
     else:
         cuts = _cuts(finite)
-        labels = [f"{number(low)} to {number(high)}" for low, high in zip(cuts, cuts[1:], strict=False)]
+        labels = [f"{number(low)} to {number(high)}" for low, high in pairwise(cuts)]
         labels = [f"Under {number(cuts[0])}", *labels, f"{number(cuts[-1])} and over"]
     styles = [Style(label, colour) for label, colour in zip(labels, ramp(len(labels)), strict=False)]
     codes = np.where(

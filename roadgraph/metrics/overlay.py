@@ -1,0 +1,109 @@
+"""Lay two maps over each other: one coordinate system, one area, and a word on what does not fit."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import shapely
+
+from roadgraph.core.arrays import Array
+from roadgraph.core.crs import as_area, reproject_area
+from roadgraph.core.errors import InputError
+from roadgraph.core.graph import RoadGraph
+from roadgraph.metrics.alignment import Alignment, align, far_apart
+from roadgraph.metrics.network import Network
+
+#: The column that carries ``recall_on`` through clipping.
+_WANTED = "_recall_on"
+#: A share of one map beyond the other's area that is worth a note.
+_NOTABLE = 0.2
+
+
+@dataclass(frozen=True, eq=False)
+class Overlay:
+    """The maps that a score compares."""
+
+    proposal: Network
+    truth: Network
+    #: The true roads that recall counts: `truth` itself, unless ``recall_on`` was given.
+    wanted: Network
+    crs: Any
+    clipped: bool
+    alignment: Alignment
+    notes: list[str]
+
+
+def overlay(found: RoadGraph, real: RoadGraph, clip: Any, recall_on: Any) -> Overlay:
+    """Bring both maps into the proposal's coordinate system and into the area to be scored."""
+    if (found.crs is None) != (real.crs is None):
+        if not (found.is_empty or real.is_empty):
+            has, lacks = ("truth", "proposal") if found.crs is None else ("proposal", "truth")
+            raise InputError(
+                f"The {has} has a coordinate system and the {lacks} has none; give both one, or neither. "
+                "A SpaceNet CSV gets one from its images."
+            )
+        found, real = (
+            (RoadGraph.empty(real.crs), real) if found.is_empty else (found, RoadGraph.empty(found.crs))
+        )
+    if recall_on is not None and not real.is_empty:
+        real = real.assign(**{_WANTED: _wanted_edges(real, recall_on)})
+    area = (
+        (found.footprint if clip else None) if isinstance(clip, bool | np.bool_) else as_area(clip, found.crs)
+    )
+    crs = real.crs if found.is_empty and area is None else found.crs
+    if distant := far_apart(found, real):
+        real = RoadGraph.empty(crs)
+    proposal, truth = Network.of(found), Network.of(real, crs)
+    alignment = Alignment(None, distant) if distant else align(proposal, truth)
+
+    if area is not None:
+        proposal = _clipped(proposal, area, crs)
+        truth = _clipped(truth, reproject_area(area, crs, real.crs), crs)
+    wanted, edges = truth, truth.graph.edges
+    if _WANTED in edges:
+        wanted = Network.of(truth.graph.subgraph(edges[_WANTED]), crs)
+    notes = [alignment.fault] if alignment.fault else _notes(proposal, wanted, real, crs, area is not None)
+    return Overlay(proposal, truth, wanted, crs, area is not None, alignment, notes)
+
+
+def _wanted_edges(truth: RoadGraph, recall_on: Any) -> Any:
+    edges = truth.edges
+    if isinstance(recall_on, str):
+        if recall_on not in edges:
+            raise InputError(f"The truth has no column {recall_on!r} for recall_on.")
+        if not edges[recall_on].dropna().isin([True, False]).all():
+            raise InputError(f"The truth's column {recall_on!r} must hold only true and false, or 1 and 0.")
+        recall_on = edges[recall_on].astype("boolean")
+    return edges.index.isin(truth.subgraph(recall_on).edges.index)
+
+
+def _clipped(network: Network, area: Any, crs: Any) -> Network:
+    shapely.prepare(area)
+    if shapely.covers(area, network.graph.edges.geometry.to_numpy()).all():
+        return network
+    return Network.of(network.graph.clip(area), crs)
+
+
+def _notes(proposal: Network, wanted: Network, real: RoadGraph, crs: Any, clipped: bool) -> list[str]:
+    sides = {"proposal": proposal, "truth": wanted}
+    if empty := [side for side, network in sides.items() if not len(network)]:
+        return [f"The {side} has no roads in the area scored, so the scores are 0." for side in empty]
+    notes = []
+    if real.footprint is not None and (
+        share := _outside(proposal, reproject_area(real.footprint, real.crs, crs))
+    ):
+        notes.append(
+            f"{share:.0%} of the proposal lies outside the area that the truth covers; clip= sets the area."
+        )
+    if not clipped and (share := _outside(wanted, shapely.box(*proposal.box.ravel()).buffer(100))):
+        notes.append(
+            f"{share:.0%} of the truth lies beyond the proposal and counts as missed; clip= sets the area."
+        )
+    return notes
+
+
+def _outside(network: Network, area: Any) -> float:
+    """Give the share of a network that lies outside an area, or 0 if that is not notable."""
+    inside: Array = shapely.intersects_xy(area, network.spread(500)[0])
+    share = float(1 - inside.mean())
+    return share if share >= _NOTABLE else 0.0
