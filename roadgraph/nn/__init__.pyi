@@ -1,3 +1,6 @@
+from .augment import Augmentation as Augmentation
+from .fitting import Settings as Settings
+from .forcenet import ARCHITECTURES as ARCHITECTURES
 from .forcenet import Architecture as Architecture
 from .forcenet import ForceNet as ForceNet
 from .inference import from_image as from_image

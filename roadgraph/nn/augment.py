@@ -78,7 +78,7 @@ class Augmentation:
     colour
         Strength of changes to hue, saturation and brightness.
     sensor
-        Share of crops that imitate another camera: cast, haze, gamma, blur and noise.
+        Share of crops that imitate another camera: cast, haze, gamma, coarse pixels, blur and noise.
     occlusion
         Share of crops in which patches of other ground are laid over roads.
     """
@@ -152,7 +152,12 @@ def _change_sensor(image: Array, rng: np.random.Generator) -> Array:
         mixed = np.eye(3)[rng.permutation(3)] if rng.random() < 0.6 else np.tile(_LUMA, (3, 1))
         share = rng.uniform(0.3, 1)
         image = cv2.transform(image, share * mixed + (1 - share) * np.eye(3))
-    if rng.random() < 0.6:
+    if rng.random() < 0.14:
+        side = round(len(image) / rng.uniform(1.5, 4.5))
+        coarse = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
+        coarse = cv2.GaussianBlur(coarse, (3, 3), rng.uniform(0.2, 0.8))
+        image = cv2.resize(coarse, image.shape[1::-1], interpolation=cv2.INTER_CUBIC)
+    elif rng.random() < 0.55:
         soft = cv2.GaussianBlur(image, (0, 0), rng.uniform(0.5, 1.3))
         share = rng.uniform(-1.2, 1)
         image = cv2.addWeighted(image, 1 - share, soft, share, 0)

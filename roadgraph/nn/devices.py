@@ -1,10 +1,15 @@
 """Where a network runs, and at what precision."""
 
+import copy
+from itertools import pairwise
+
 import torch
+from torch import nn
+from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from roadgraph.core.errors import InputError
 
-__all__ = ["choose_device", "mixed_precision"]
+__all__ = ["choose_device", "for_inference", "mixed_precision"]
 
 
 def choose_device(device: str = "auto") -> torch.device:
@@ -35,3 +40,15 @@ def mixed_precision(device: torch.device) -> torch.autocast:
     else:
         native = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
     return torch.autocast(device.type, torch.bfloat16 if native else None, enabled=native)
+
+
+def for_inference(network: nn.Module, device: torch.device) -> nn.Module:
+    """Copy a network to a device, channels last, with each batch norm folded into the layer before it."""
+    network = copy.deepcopy(network).eval()
+    for module in list(network.modules()):
+        for (first, convolution), (second, norm) in pairwise(list(module.named_children())):
+            if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
+                setattr(module, first, fuse_conv_bn_eval(convolution, norm))
+                setattr(module, second, nn.Identity())
+    network.to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.requires_grad_(False)

@@ -180,6 +180,8 @@ class Trainer:
         settings, position = self.settings, self.position
         epoch = math.ceil(known.sum() / (settings.batch * settings.crop**2))
         checked = held_out[:: math.ceil(sum(s.known.size for s in held_out) / _CHECKED_PIXELS) or 1]
+        # Checks are far enough apart to take under a tenth of the time.
+        pause = 4 * sum(s.known.size for s in checked) / (settings.batch * settings.crop**2)
         clock = saved = time.monotonic()
         with ThreadPoolExecutor(1) as reader:
             coming = reader.submit(self._batch, samples, chances, line_width, position.step)
@@ -189,7 +191,9 @@ class Trainer:
                 self._follow_plateau(self._step(batch), epoch)
                 now = time.monotonic()
                 position.seconds, clock = position.seconds + now - clock, now
-                if held_out and int(self.spent * _VALIDATIONS) > int(before * _VALIDATIONS):
+                due = int(self.spent * _VALIDATIONS) > int(before * _VALIDATIONS)
+                last = position.history[-1]["step"] if position.history else 0
+                if checked and due and position.step - last >= pause:
                     iou = pixel_scores(self.result, checked, self.device)["iou"].max()
                     position.history.append({"step": position.step, "iou": round(float(iou), 4)})
                 if now - saved > _CHECKPOINT_SECONDS:
@@ -233,7 +237,7 @@ class Trainer:
         if settings.average:
             # The average reaches back over about a twenty-fifth of the run so far.
             share = min(25 / self.position.step, 1)
-            pairs = zip(self.result.state_dict().values(), self.network.state_dict().values())
+            pairs = zip(self.result.state_dict().values(), self.network.state_dict().values(), strict=True)
             for mean, latest in pairs:
                 if mean.is_floating_point():
                     mean.lerp_(latest, share)

@@ -17,7 +17,7 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, check_output
 from roadgraph.core.graph import RoadGraph
-from roadgraph.nn.devices import choose_device, mixed_precision
+from roadgraph.nn.devices import choose_device, for_inference, mixed_precision
 from roadgraph.nn.segmenter import Segmenter, load_segmenter
 from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loadable
 from roadgraph.raster.imagery import Image, open_image
@@ -27,14 +27,14 @@ from roadgraph.raster.writing import _Read, write_mask
 
 __all__ = ["ImageEvidence", "from_image", "image_evidence", "segment", "trace_probabilities"]
 
-MAX_TILE = 576
-OVERLAP = 64
+MAX_TILE = 816
+OVERLAP = 48
 #: The network sees too little around the outermost pixels of a tile, so they get no weight.
-_RIM = 16
+_RIM = 12
 #: Tiles are summed as integers, which is exact in any order.
 _ONE = 255 * 256
-#: About 500 MB of finished tiles, so that neighbouring windows need not run them again.
-_KEPT_TILES = 512
+#: At most 500 MB of finished tiles, so that neighbouring windows need not run them again.
+_KEPT_TILES = 256
 #: Image pixels may be this many times the size of the model's before a warning, and before a refusal.
 _COARSE, _TOO_COARSE = 2.1, 6
 
@@ -75,7 +75,7 @@ class _Runner:
     """A network made ready on a device. It runs one batch at a time, on all of the device's cores."""
 
     def __init__(self, model: Segmenter, device: torch.device) -> None:
-        self._network = model.folded().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._network = for_inference(model.network, device)
         self._device, self.lock, self.batch = device, threading.Lock(), 1
         if device.type == "cuda":
             # A generous 2 kB of activations per pixel, in half of the card.

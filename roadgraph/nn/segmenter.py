@@ -1,6 +1,5 @@
 """A trained FORCE-Net, and the file that holds it."""
 
-import copy
 import hashlib
 import json
 from dataclasses import asdict, dataclass, field
@@ -11,8 +10,6 @@ from typing import Any
 import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
-from torch import nn
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.files import FilePath, atomic, existing
@@ -69,17 +66,6 @@ class Segmenter:
     def fingerprint(self) -> str:
         """A digest that changes when the model does."""
         return hashlib.sha256(self._to_bytes()).hexdigest()
-
-    def folded(self) -> ForceNet:
-        """Return a copy for inference alone, with batch norms folded into the convolutions."""
-        network = copy.deepcopy(self.network).eval()
-        for module in list(network.modules()):
-            children = list(module.named_children())
-            for (first, convolution), (second, norm) in zip(children, children[1:], strict=False):
-                if isinstance(convolution, nn.Conv2d) and isinstance(norm, nn.BatchNorm2d):
-                    setattr(module, first, fuse_conv_bn_eval(convolution, norm))
-                    setattr(module, second, nn.Identity())
-        return network.requires_grad_(False)
 
 
 def load_segmenter(model: FilePath | Segmenter | None = None) -> Segmenter:

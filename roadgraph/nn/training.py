@@ -95,6 +95,9 @@ def train(
         raise InputError(f"{next(iter(options))} is not a training setting, and the data is already read.")
     if not isinstance(data, TrainingSet):
         data = read_training_set(data, **({"pixel_m": base.resolution_m} if base else {}) | options)
+    side = max(max(sample.known.shape) for sample in data.samples)
+    if "crop" not in changes and side < settings.crop:  # A larger crop would only repeat the tile.
+        settings = dataclasses.replace(settings, crop=max(math.ceil(side / 32) * 32, 64))
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         network = copy.deepcopy(base.network) if base else ForceNet(architecture)

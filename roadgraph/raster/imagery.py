@@ -296,8 +296,9 @@ class Image:
             low, high, gamma = self._tone
             share = np.nan_to_num((values.clip(low, high).astype(np.float32) - low) / (high - low))
             # The darkest ground stays above 0, which is left to borders.
-            floor = 0 if low == 0 else 3 * values.any(axis=0)
-            values = np.maximum(255 * share.clip(0, 1) ** gamma + 0.5, floor).astype(np.uint8)
+            floor = 0 if low == 0 else 3 * (values > 0).any(axis=0)
+            levels = np.maximum(255 * share.clip(0, 1) ** gamma + 0.5, floor)
+            values = levels.astype(np.uint8) * values.any(axis=0)
         planes: Array = cv2.merge([*np.broadcast_to(values, (3, *valid.shape)), valid * np.uint8(255)])
         planes[~valid] = _FILL, _FILL, _FILL, 0
         return planes
