@@ -88,4 +88,4 @@ def _draw(path: Path, mask: Path, tracks: Path, graph: rg.RoadGraph, scores: pd.
         axes.set_axis_off()
     figure.supxlabel(CREDIT, fontsize=9, color="#555555")
     with atomic(path) as draft:
-        figure.savefig(draft, dpi=110)
+        figure.savefig(draft, dpi=110, bbox_inches="tight")

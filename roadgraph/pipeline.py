@@ -53,7 +53,8 @@ def extract(
         Keep only this area: a polygon or ``(west, south, east, north)`` in longitude and latitude (in
         metres, for a raster with no georeference), or a GeoDataFrame or vector file in any system.
     repair
-        ``"learned"``, ``"paper"`` for the imagery paper's endpoint matching, or None.
+        ``"learned"``, ``"paper"`` for the imagery paper's endpoint matching, or None. Roads from
+        tracks are never repaired: their gaps are already closed wherever a trip drove through.
     grade
         Give each edge a ``road_grade`` and its three probabilities.
     model
@@ -83,7 +84,7 @@ def extract(
         options = {"resolution_m": resolution_m, "model": model, **(image_options or {})}
         graphs["image"] = _from_image(image, options, within, repair, tiling)
     if tracks is not None:
-        graphs["tracks"] = _repaired(rg.from_tracks(tracks, **(track_options or {})), repair, None)
+        graphs["tracks"] = rg.from_tracks(tracks, **{"within": within, **(track_options or {})})
 
     graph = rg.fuse(graphs) if len(graphs) > 1 else next(iter(graphs.values()))
     if grade:
@@ -134,7 +135,7 @@ def _from_image(
         return _repaired(graph, repair, evidence)
 
 
-def _repaired(graph: RoadGraph, method: Repair, evidence: Evidence | None) -> RoadGraph:
+def _repaired(graph: RoadGraph, method: Repair, evidence: Evidence) -> RoadGraph:
     if method is None:
         return graph
     report("Repairing")
