@@ -71,7 +71,8 @@ def access(
         if raster:
             rg.travel_time_raster(roads, facilities, raster, resolution_m=resolution, **travel)
         if output and ending == ".csv":
-            write_csv(study.places.to_wkt().reset_index(), output)
+            places = study.places if roads.crs is None else study.places.to_crs(4326)
+            write_csv(places.to_wkt().reset_index(), output)
         elif output:
             write_tables(output, layers, roads.crs)
     text = "\n\n".join(f"{name.title()}\n{summary_text(part)}" for name, part in figures.items())

@@ -133,27 +133,32 @@ def edge_speeds(graph: RoadGraph, profile: str | Profile = "drive") -> pd.Series
     grade = (
         edges["road_grade"] if "road_grade" in edges else grades_from_highway(first_text(edges, "highway"))
     )
-    by_grade = grade.astype("str").map(profile.grade_kph).astype(float).fillna(profile.default_kph)
+    by_grade = pd.Series(_look_up(grade, profile.grade_kph), edges.index).fillna(profile.default_kph)
     kph = known_speeds(edges, profile)
     return by_grade.where(np.isnan(kph) | (by_grade == 0), kph).rename("speed_kph")
 
 
 def known_speeds(edges: pd.DataFrame, profile: Profile) -> Array:
     """Give the speeds that do not rest on a grade, and NaN for the rest."""
-    by_class = first_text(edges, "highway").map(profile.highway_kph).to_numpy(float, na_value=np.nan)
+    by_class = _look_up(first_text(edges, "highway"), profile.highway_kph)
     kph = by_class
     if profile.road_speeds:
         for own in (stated_kph(edges, "maxspeed"), stated_kph(edges, "speed_kph")):
             kph = np.where(np.isnan(own) | (by_class == 0), kph, own)
     closed = np.zeros(len(edges), bool)
     for tag in reversed(profile.access_tags):
-        if tag in edges:
+        if tag in edges and edges[tag].notna().any():
             value = first_text(edges, tag)
             closed = np.where(value.isna(), closed, value == "no")
             if tag == profile.access_tags[0] and tag != "access":
                 invited = value.isin(["yes", "designated"]) & ~first_text(edges, "highway").isin(_NOT_ROADS)
                 kph = np.where(invited & (kph == 0), np.nan, kph)
     return np.where(closed, 0.0, kph)
+
+
+def _look_up(names: pd.Series, speeds: Mapping[str, float]) -> Array:
+    codes, distinct = pd.factorize(names)
+    return np.array([*(speeds.get(name, np.nan) for name in distinct), np.nan])[codes]
 
 
 def one_way(edges: pd.DataFrame, profile: Profile) -> Array:

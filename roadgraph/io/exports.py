@@ -1,5 +1,6 @@
 """Files for other programs: GeoJSON, GraphML, pgRouting and OpenStreetMap."""
 
+import io
 import json
 import re
 import warnings
@@ -32,16 +33,18 @@ def write_geojson(graph: RoadGraph, path: Path) -> None:
     edges = gpd.GeoDataFrame(_flat(graph.edges, ("edge_id",)), geometry=graph.edges.geometry).reset_index()
     if graph.crs is None:
         warn(f"The graph has no coordinate system, so {path.name} is in metres; a GIS will expect degrees.")
+    text = io.BytesIO()  # GDAL can close a file on a full disk without an error.
     with atomic(path) as draft, warnings.catch_warnings():
         warnings.filterwarnings("ignore", "'crs' was not provided|NaN of Infinity value")
         pyogrio.write_dataframe(
             edges if graph.crs is None else edges.to_crs(WGS84),
-            draft,
+            text,
             driver="GeoJSON",
             layer=PLAIN_LAYER if graph.crs is None else "edges",
             use_arrow=True,
             layer_options={} if graph.crs is None else {"RFC7946": "YES"},
         )
+        draft.write_bytes(text.getbuffer())
 
 
 def write_graphml(graph: RoadGraph, path: Path) -> None:
@@ -123,6 +126,8 @@ def write_osm(graph: RoadGraph, path: Path) -> None:
     """Write OpenStreetMap data for a router: one way an edge, with ids counted from 1."""
     import osmium
 
+    from roadgraph.io.osm_ways import osm_writer
+
     if graph.crs is None:
         raise InputError("OpenStreetMap files are in degrees, and this graph has no coordinate system.")
     lines = graph.lines
@@ -145,7 +150,7 @@ def write_osm(graph: RoadGraph, path: Path) -> None:
     header.set("sorting", "Type_then_ID")
     with (
         atomic(path) as draft,
-        osmium.SimpleWriter(osmium.io.File(str(draft), path.suffix[1:].lower()), header=header) as writer,
+        osm_writer(draft, path.suffix[1:].lower(), header) as writer,
         osmium.io.Reader(osmium.io.FileBuffer("".join(text).encode() or b"\n", "opl")) as reader,
     ):
         osmium.apply(reader, writer)

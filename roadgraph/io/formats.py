@@ -40,7 +40,7 @@ def write(graph: RoadGraph, path: FilePath) -> None:
     path = Path(path).expanduser()
     try:
         _WRITERS[path.suffix.lower()](graph, path)
-    except RuntimeError as error:  # How GDAL and osmium report a full disk.
+    except RuntimeError as error:  # How GDAL and osmium report a failure.
         raise OSError(f"Cannot write {path}: {error}") from error
 
 

@@ -4,9 +4,11 @@ pyosmium filters the file and writes the ways that pass, with their nodes' place
 Arrow splits that text. No Python object is made per way or per node.
 """
 
+import ctypes
 import re
 import tempfile
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -73,6 +75,23 @@ def read_bounds(path: Path) -> Any:
     return shapely.box(box.bottom_left.lon, box.bottom_left.lat, box.top_right.lon, box.top_right.lat)
 
 
+@contextmanager
+def osm_writer(path: Path, kind: str, header: osmium.io.Header) -> Iterator[osmium.SimpleWriter]:
+    """Open a writer whose failure, as on a full disk, is an OSError."""
+    writer = osmium.SimpleWriter(osmium.io.File(str(path), kind), header=header)
+    try:
+        yield writer
+    finally:
+        try:
+            writer.close()
+        except RuntimeError as error:
+            # Freeing a writer that has failed aborts the process, so this one is never freed.
+            ctypes.pythonapi.Py_IncRef(ctypes.py_object(writer))
+            raise OSError(
+                f"Cannot write {path.name} under {path.parents[1]}; the disk may be full."
+            ) from error
+
+
 def _source(path: Path) -> osmium.io.File:
     """Name the format ourselves: osmium knows only lower-case endings."""
     endings = path.name.lower().split(".")
@@ -94,7 +113,7 @@ def _write_opl(path: Path, text: Path, highways: Collection[str] | None) -> None
         osmium.apply(reader, places)
     with (
         osmium.io.Reader(_source(path), osmium.osm.WAY) as reader,
-        osmium.SimpleWriter(osmium.io.File(str(text), _OPL)) as writer,
+        osm_writer(text, _OPL, osmium.io.Header()) as writer,
     ):
         osmium.apply(reader, wanted, places, writer)
 

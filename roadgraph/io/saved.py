@@ -71,8 +71,13 @@ def write_layers(
                     crs=crs and crs.to_wkt(),
                     layer_metadata=metadata,
                 )
+                written = pyogrio.read_info(draft, layer=layer)
             except RuntimeError as error:  # How GDAL reports a full disk.
                 raise OSError(f"Cannot write {path}: {error}") from error
+            # GDAL adds the index and the metadata on closing, and says nothing if that fails.
+            whole = written["features"] == len(table) and written["capabilities"]["fast_spatial_filter"]
+            if not whole or (metadata or {}).items() - (written["layer_metadata"] or {}).items():
+                raise OSError(f"Cannot write {path}; the disk may be full.")
 
 
 def read_geopackage(path: Path) -> RoadGraph | None:

@@ -289,6 +289,8 @@ def _drop_filler(table: pd.DataFrame) -> pd.DataFrame:
             text = table[column].astype("str").str.strip()
             table[column] = text.mask(text == "")
     table = table.dropna(how="all")
+    if len(table) and _text(table.iloc[0]).isna().all():  # Dashes under the header, where units would be.
+        table = table.iloc[1:]
     if len(table):
         label = str(table.iloc[-1].dropna().iloc[0])
         if _plain(label) in {"total", "totals", "grandtotal", "sum"}:

@@ -109,9 +109,12 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
     if (text := find_column(table, "geometry", "wkt", "geom", "the_geom")) is not None:
         written = table[text].astype("str").to_numpy(object, na_value=None)
         shapes = shapely.from_wkt(written, on_invalid="ignore")
-        if (wrong := shapely.is_missing(shapes) & table[text].notna().to_numpy()).any():
+        wrong = shapely.is_missing(shapes) & table[text].notna().to_numpy()
+        if not wrong.any():
+            return gpd.GeoDataFrame(table.drop(columns=text), geometry=shapes, crs=crs)
+        if x is None or y is None:
             raise InputError(f"{name}, data row {wrong.argmax() + 1}: column {text!r} does not hold WKT.")
-        return gpd.GeoDataFrame(table.drop(columns=text), geometry=shapes, crs=crs)
+        table = table.rename(columns={"geometry": "source_geometry"})
     if x is None or y is None:
         raise InputError(
             f"{name} needs a header with lon and lat, x and y, or wkt; its columns are {list(table)[:12]}."
@@ -134,6 +137,10 @@ def _only_layer(path: Path, shape: str) -> str:
     layers = pyogrio.list_layers(path).tolist()
     fitting = [name for name, kind in layers if kind and (shape in kind or kind == "Unknown")]
     names: list[str] = fitting or [name for name, _ in layers]
+    if len(names) > 1:  # A GPX file, for one, lists layers that it does not use.
+        names = [
+            name for name in names if len(pyogrio.read_dataframe(path, layer=name, max_features=1))
+        ] or names
     if len(names) != 1:
         raise InputError(f"{path.name} has the layers {names}; choose one with layer=, or save it alone.")
     return names[0]

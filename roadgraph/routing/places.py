@@ -26,6 +26,11 @@ class Places(NamedTuple):
 def read_places(places: Any, graph: RoadGraph, noun: str) -> Places:
     """Read points from a file or from memory. A line or polygon stands at a point within it."""
     table = read_shapes(places, graph, noun)
+    return Places(table, point_coordinates(table, noun))
+
+
+def point_coordinates(table: gpd.GeoDataFrame, noun: str) -> Array:
+    """Give one point for each row, and NaN with a warning where it has no geometry."""
     shapes = table.geometry.to_numpy().copy()
     wide = shapely.get_type_id(shapes) > shapely.GeometryType.POINT
     shapes[wide] = shapely.point_on_surface(shapes[wide])
@@ -34,7 +39,7 @@ def read_places(places: Any, graph: RoadGraph, noun: str) -> Places:
     xy[row] = points
     if len(lost := table.index[np.isnan(xy).any(axis=1)]):
         warn(f"{len(lost):,} of the {noun} have no coordinates, such as {lost.tolist()[0]!r}.")
-    return Places(table, xy)
+    return xy
 
 
 def read_shapes(source: Any, graph: RoadGraph, noun: str) -> gpd.GeoDataFrame:
@@ -49,8 +54,9 @@ def read_shapes(source: Any, graph: RoadGraph, noun: str) -> gpd.GeoDataFrame:
     elif crs.is_geographic and (wrong := (np.abs(xy) > (360, 90)).any(axis=1)).any():
         raise InputError(f"One of the {noun} is at {tuple(xy[wrong][0].tolist())}, which is not lon, lat.")
     columns = pd.DataFrame(table.drop(columns=table.active_geometry_name))
-    moved = gpd.array.GeometryArray(reproject_geometry(shapes, crs, graph.crs), graph.crs)
-    return gpd.GeoDataFrame(columns, geometry=moved)
+    if crs != graph.crs:
+        shapes = reproject_geometry(shapes, crs, graph.crs)
+    return gpd.GeoDataFrame(columns, geometry=gpd.array.GeometryArray(shapes, graph.crs))
 
 
 def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:

@@ -16,7 +16,7 @@ from roadgraph.core.errors import InputError
 from roadgraph.core.files import existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.io.tables import find_column
-from roadgraph.routing.places import amounts, read_places, read_shapes
+from roadgraph.routing.places import amounts, point_coordinates, read_shapes
 
 MAX_PLACES = 25_000_000
 _RASTER_ENDINGS = (".tif", ".tiff", ".vrt", ".asc", ".img", ".nc")
@@ -38,8 +38,8 @@ _BLOCK_CELLS = 4_000_000
 class People(NamedTuple):
     """Points with people at them."""
 
-    #: Users' own columns and ids; for polygons, the id of each point's polygon as ``zone``.
-    columns: pd.DataFrame
+    #: Users' own rows; for polygons, the id of each point's polygon as ``zone``.
+    rows: pd.DataFrame
     xy: Array
     count: Array
     #: Whether each point lies outside the graph's footprint, where nothing is known of the roads.
@@ -50,33 +50,32 @@ class People(NamedTuple):
     def table(self, graph: RoadGraph, results: dict[str, Any]) -> gpd.GeoDataFrame:
         """Put results beside the people. A user's column of the same name is kept as ``source_<name>``."""
         results = {"people": self.count, **results}
-        own = self.columns.rename(columns={name: f"source_{name}" for name in results})
+        table = self.rows.rename(columns={name: f"source_{name}" for name in results}).assign(**results)
+        if "geometry" in table:
+            return table
         points = np.where(np.isfinite(self.xy).all(axis=1), shapely.points(self.xy), None)
-        return gpd.GeoDataFrame(own.assign(**results), geometry=gpd.array.GeometryArray(points, graph.crs))
+        return gpd.GeoDataFrame(table, geometry=gpd.array.GeometryArray(points, graph.crs))
 
 
 def read_people(source: Any, graph: RoadGraph, column: str | None, reach_m: float) -> People:
     """Read a population. Raster cells that lie more than `reach_m` beyond the graph are only added up."""
-    beyond = 0.0
+    beyond, noun = 0.0, "people's places"
     if is_raster(source):
         xy, count, beyond = _raster_cells(source, graph, reach_m)
-        columns = pd.DataFrame(index=pd.RangeIndex(len(xy)))
+        rows = pd.DataFrame(index=pd.RangeIndex(len(xy)))
     else:
-        table = read_shapes(source, graph, "people's places")
-        column = column or _count_column(table)
-        count = np.ones(len(table)) if column is None else amounts(table, column, "people's places")
-        columns, xy = (
-            pd.DataFrame(table.drop(columns="geometry")),
-            read_places(table, graph, "people's places").xy,
-        )
-        if column is not None and find_column(columns, column) == "people":
-            columns = columns.drop(columns="people")
-        if (table.area > 0).any():
-            zone, xy = _spread(table.geometry.to_numpy(), xy)
-            columns, count = pd.DataFrame({"zone": table.index[zone]}), (count / np.bincount(zone))[zone]
+        rows = read_shapes(source, graph, noun)
+        column = column or _count_column(rows)
+        count = np.ones(len(rows)) if column is None else amounts(rows, column, noun)
+        xy = point_coordinates(rows, noun)
+        if column is not None and find_column(rows, column) == "people":
+            rows = rows.drop(columns="people")
+        if (rows.area > 0).any():
+            zone, xy = _spread(rows.geometry.to_numpy(), xy)
+            rows, count = pd.DataFrame({"zone": rows.index[zone]}), (count / np.bincount(zone))[zone]
     known = graph.footprint
     outside = np.zeros(len(xy), bool) if known is None else ~shapely.intersects_xy(known, xy)
-    return People(columns, xy, count, outside, beyond)
+    return People(rows, xy, count, outside, beyond)
 
 
 def is_raster(source: Any) -> bool:

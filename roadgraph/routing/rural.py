@@ -60,7 +60,7 @@ def rural_access_index(
     require_positive(distance_m=distance_m)
     graph = as_graph(graph)
     # With no footprint, people far from every road are rural or not like any others, so all are kept.
-    reach_m = np.inf if graph.footprint is None and rural is not None else distance_m
+    reach_m = 1e9 if graph.footprint is None and rural is not None else distance_m
     residents = read_people(population, graph, people, reach_m)
     counted = ~residents.outside & _is_rural(rural, residents.xy, graph)
     xy, count = residents.xy[counted], residents.count[counted]

@@ -171,20 +171,24 @@ def test_other_layers_stay_and_edits_by_a_gis_are_read(tmp_path):
     assert rg.read(path).edges.checked.to_dict() == dict.fromkeys([10, 12, 13, 14, 15], "yes")
 
 
-def test_a_failed_write_leaves_the_earlier_file(tmp_path, monkeypatch):
-    rg.write(village(), tmp_path / "g.gpkg")
-    write = pyogrio.write_arrow
-
-    def fill_disk(*arguments, layer, **options):
-        if layer == "nodes":
-            raise pyogrio.errors.DataLayerError("disk full")
-        write(*arguments, layer=layer, **options)
-
-    monkeypatch.setattr(pyogrio, "write_arrow", fill_disk)
-    with pytest.raises(OSError, match="disk full"):
-        rg.write(rg.sample(), tmp_path / "g.gpkg")
-    assert_same(rg.read(tmp_path / "g.gpkg"), village())
-    assert len(list(tmp_path.iterdir())) == 1
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("ending", ["gpkg", "parquet", "geojson", "graphml", "csv", "osm.pbf", "osm"])
+def test_a_full_disk_is_an_error_and_leaves_the_earlier_file(tmp_path, ending):
+    resource = pytest.importorskip("resource")
+    graph, path, limits = rg.sample(), tmp_path / f"g.{ending}", resource.getrlimit(resource.RLIMIT_FSIZE)
+    rg.write(graph, path)
+    size = path.stat().st_size
+    path.unlink()
+    rg.write(village(), path)
+    earlier = path.read_bytes()
+    for room in (size * 2 // 3, size - 100):
+        with pytest.raises(OSError, match=r"Cannot write|too large"):
+            try:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+                rg.write(graph, path)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
 
 
 @FORMATS

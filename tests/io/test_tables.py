@@ -24,6 +24,7 @@ SAME = {
     "sep line": "sep=;\n" + CLEAN.replace(",", ";"),
     "empty rows": CLEAN.replace("\n", "\n,,,\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
+    "no units": CLEAN.replace("lat\n", "lat\n,,-,-\n"),
     "total": CLEAN + "Total,,-17.125,82.75\n",
     "case and units": CLEAN.replace("id,name,lon,lat", "ID,Name,Lon (deg),LAT"),
     "typographic minus": CLEAN.replace("-", "\u2212"),
