@@ -158,7 +158,8 @@ def known_speeds(edges: pd.DataFrame, profile: Profile) -> Array:
 
 def _look_up(names: pd.Series, speeds: Mapping[str, float]) -> Array:
     codes, distinct = pd.factorize(names)
-    return np.array([*(speeds.get(name, np.nan) for name in distinct), np.nan])[codes]
+    kph: Array = np.array([*(speeds.get(name, np.nan) for name in distinct), np.nan])[codes]
+    return kph
 
 
 def one_way(edges: pd.DataFrame, profile: Profile) -> Array:

@@ -194,7 +194,8 @@ def _pair_arcs(lines: Lines, ends: Array, flagged: Array, table: pd.DataFrame) -
     keep, single = np.ones(len(ends), bool), np.ones(len(ends), bool)
     labels = table.reindex(columns=["edge_id", "reversed"])
     road, is_return = pd.factorize(labels["edge_id"])[0].tolist(), labels["reversed"].isin([True]).tolist()
-    waiting, offsets, nodes = defaultdict(list), lines.offsets.tolist(), ends.tolist()
+    waiting: dict[Any, list[int]] = defaultdict(list)
+    offsets, nodes = lines.offsets.tolist(), ends.tolist()
     for arc in np.flatnonzero(~flagged).tolist():
         (u, v), bends = nodes[arc], lines.coords[offsets[arc] + 1 : offsets[arc + 1] - 1]
         if partners := waiting.get((v, u, road[arc], bends[::-1].tobytes())):

@@ -98,7 +98,11 @@ def read_geopackage(path: Path) -> RoadGraph | None:
 def write_geoparquet(graph: RoadGraph, path: Path) -> None:
     """Write the edges as GeoParquet 1.1, with the node table in the file's footer."""
     tables, header = _pack(graph)
-    column = {"encoding": "WKB", "geometry_types": [], "crs": graph.crs and graph.crs.to_json_dict()}
+    column: dict[str, Any] = {
+        "encoding": "WKB",
+        "geometry_types": [],
+        "crs": graph.crs and graph.crs.to_json_dict(),
+    }
     if not graph.is_empty and not graph.edges.has_z.any():
         column |= {"geometry_types": ["LineString"], "bbox": graph.edges.total_bounds.tolist()}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}

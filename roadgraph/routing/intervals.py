@@ -133,7 +133,8 @@ def with_ranges(
 
     interval = as_interval(interval)
     ends = bounds(flat(results), (flat(measure(draw)) for draw in draw_networks(network, interval)), interval)
-    ranged, start = {}, 0
+    ranged: dict[str, Array] = {}
+    start = 0
     for name, value in results.items():
         low, high = (end[start : start + np.size(value)].reshape(np.shape(value)) for end in ends)
         ranged |= {name: value, f"{name}_low": low, f"{name}_high": high}

@@ -9,9 +9,14 @@ import numpy as np
 from roadgraph.core.arrays import Array
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
-from roadgraph.core.paths import Arcs, Search, build_arcs, dijkstra, new_search
+from roadgraph.core.paths import Arcs, Search, build_arcs, dijkstra, label_components, new_search
 from roadgraph.core.speeds import Profile, as_profile, edge_speeds, one_way
 from roadgraph.core.topology import cut_edges
+
+#: A separate piece shorter than this is a scrap, such as a roof taken for a road. A clinic that joined
+#: one would serve nobody, so places beside a scrap walk up to `EXTRA_WALK_M` farther to avoid it.
+SCRAP_M, EXTRA_WALK_M = 250.0, 100.0
+_ON_ROAD_M = 0.01
 
 
 class Pieces(NamedTuple):
@@ -116,7 +121,20 @@ class Network:
 
 
 def _snap(graph: RoadGraph, kph: Array, xy: Array, profile: Profile) -> tuple[Array, Array, Array]:
-    usable = np.flatnonzero(kph > 0)
-    lines = graph.lines if len(usable) == len(kph) else graph.lines.take(usable)
-    hits = LineIndex(lines).nearest(xy, profile.max_walk_m)
-    return np.append(usable, -1)[hits.line], hits.along, hits.distance
+    """Join each point to its nearest open edge, passing over a scrap if a real road is nearly as close."""
+
+    def nearest(usable: Array, points: Array) -> tuple[Array, Array, Array]:
+        lines = graph.lines if usable.all() else graph.lines.take(usable)
+        hits = LineIndex(lines).nearest(points, profile.max_walk_m)
+        return np.append(np.flatnonzero(usable), -1)[hits.line], hits.along, hits.distance
+
+    is_open = kph > 0
+    edge, along, walk_m = nearest(is_open, xy)
+    piece = label_components(graph.ends[is_open], len(graph.xy))[graph.ends[:, 0]]
+    is_scrap = np.bincount(piece, graph.lines.length * is_open)[piece] < SCRAP_M
+    beside = np.flatnonzero(np.append(is_scrap, False)[edge] & (walk_m > _ON_ROAD_M))
+    if len(beside):
+        other = nearest(is_open & ~is_scrap, xy[beside])
+        better = other[2] <= walk_m[beside] + EXTRA_WALK_M
+        edge[beside[better]], along[beside[better]], walk_m[beside[better]] = (part[better] for part in other)
+    return edge, along, walk_m

@@ -75,8 +75,8 @@ def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
 def _as_table(source: Any, noun: str) -> gpd.GeoDataFrame:
     if isinstance(source, str | os.PathLike):
         table = read_vector(source, shape="Point")
-        ids = find_column(table, "id")
-        return table.set_index(ids) if ids is not None and table[ids].is_unique else table
+        name = find_column(table, "id")
+        return table.set_index(name) if name is not None and table[name].is_unique else table
     if isinstance(source, gpd.GeoDataFrame) and source.active_geometry_name is not None:
         return source
     if isinstance(source, pd.DataFrame):

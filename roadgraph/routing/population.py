@@ -2,8 +2,9 @@
 
 import os
 from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import geopandas as gpd
 import numpy as np
@@ -35,7 +36,8 @@ _SPREAD_M, _MOST_STEPS = 100.0, 64
 _BLOCK_CELLS = 4_000_000
 
 
-class People(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class People:
     """Points with people at them."""
 
     #: Users' own rows; for polygons, the id of each point's polygon as ``zone``.

@@ -152,9 +152,9 @@ def _outline(roads: Lines, buffer_m: float) -> Any:
     away = np.ones((row.max() + int(radius) + 4, column.max() + int(radius) + 4), np.uint8)
     away[row, column] = 0
     distance = cv2.distanceTransform(away, cv2.DIST_L2, cv2.DIST_MASK_PRECISE)
-    contours = contourpy.contour_generator(z=distance, fill_type="ChunkCombinedOffsetOffset")
+    contours: Any = contourpy.contour_generator(z=distance, fill_type="ChunkCombinedOffsetOffset")
     # The level is kept off whole numbers, at which a ring could touch itself.
-    (points,), (rings,), (polygons,) = contours.filled(-1, radius - 0.013)  # type: ignore[misc]
+    (points,), (rings,), (polygons,) = contours.filled(-1, radius - 0.013)
     offsets = [np.asarray(part, np.int64) for part in (rings, polygons, [0, np.size(polygons) - 1])]
     return shapely.from_ragged_array(
         shapely.GeometryType.MULTIPOLYGON, np.asarray(points) * cell + corner, offsets

@@ -94,6 +94,12 @@ def test_cars_do_not_join_a_footway():
     assert rg.route(graph, (0, 90), (500, 90), profile="walk").walk_m == 0
 
 
+def test_a_scrap_of_road_does_not_strand_a_place_beside_it():
+    graph = rg.from_lines(lines([(0, 0), (3000, 0)], [(0, 60), (40, 60)], [(0, 600), (40, 600)]))
+    times = rg.travel_times(graph, {"beside": (0, 50), "on": (0, 60), "remote": (0, 590)}, [(1000, 0)])
+    assert times[0].tolist() == [36 + 120, np.inf, np.inf]
+
+
 def test_places_come_in_any_frame_and_keep_their_ids(tmp_path):
     graph = rg.sample()
     points = graph.nodes.geometry.iloc[[3, 50, 90]].set_axis(pd.Index(["007", "b", "c"], dtype="str"))
