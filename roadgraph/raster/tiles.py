@@ -38,8 +38,8 @@ class Tiling:
     size
         The side of a tile in pixels.
     executor
-        Any `concurrent.futures.Executor`, such as a Dask client's ``get_executor()``. Its workers
-        must see input files under the same paths. By default, threads on this machine.
+        Any `concurrent.futures.Executor`, such as a Dask client's ``get_executor(pure=False)``. Its
+        workers must see input files under the same paths. By default, threads on this machine.
     workers
         The number of those threads; by default one per core.
     resume

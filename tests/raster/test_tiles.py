@@ -116,7 +116,12 @@ def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli)
     distributed = pytest.importorskip("distributed")
     psutil = pytest.importorskip("psutil")
     rg.write_mask(scene, tmp_path / "m.tif")
-    options = {"n_workers": 2, "threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         victim = psutil.Process(next(iter(client.run(os.getpid).values())))
 
@@ -125,7 +130,7 @@ def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli)
                 victim.kill()
 
         with rg.on_progress(kill_midway):
-            graph = rg.from_mask(tmp_path / "m.tif", tiling=rg.Tiling(24, client.get_executor()))
+            graph = rg.from_mask(tmp_path / "m.tif", tiling=rg.Tiling(24, client.get_executor(pure=False)))
         assert not victim.is_running() or victim.status() == psutil.STATUS_ZOMBIE
         command = ["extract", "--mask", tmp_path / "m.tif", "-o", tmp_path / "roads.gpkg", "--tile-size", 200]
         assert cli(*command, "--scheduler", cluster.scheduler_address).code == 0
