@@ -156,7 +156,8 @@ def write_submission(
     """
     from roadgraph.core.speeds import edge_speeds
 
-    tiles, rows = _images(images), []
+    tiles = _images(images)
+    rows: list[tuple[Any, ...]] = []
     for tile, graph in graphs.items():
         if not re.fullmatch(r"\w[\w .-]*", str(tile)):
             raise InputError(f"{tile!r} is not an ImageId; use letters, digits and underscores.")

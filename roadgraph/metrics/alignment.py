@@ -17,6 +17,7 @@ _ON_ROAD_M, _ON_ROAD_DEGREES = 10.0, 20.0
 _SEARCH_M = 1500.0
 #: Maps with more than this between them are not brought into one projection.
 _FAR_M = 100_000.0
+_TELLING_M = 500.0
 _POINTS, _CELLS = 400, 400
 _MIRRORS = {
     "": np.eye(2),
@@ -65,13 +66,16 @@ def align(proposal: Network, truth: Network) -> Alignment:
     gap = float(np.hypot(*np.maximum(0, np.maximum(box[0] - true_box[1], true_box[0] - box[1]))))
     overlap = f"The maps do not overlap: {gap:,.0f} m lie between them. " if gap > _ON_ROAD_M else ""
     mirror = ""
-    if as_given < 0.5:
+    # A short or straight road would fit somewhere on any map.
+    telling = proposal.lines.length.sum() >= _TELLING_M and abs(np.mean((heading @ [1, 1j]) ** 2)) < 0.9
+    suspect = telling and as_given < 0.5
+    if suspect:
         for name, moved, fit in _other_fits(proposal, truth, xy, heading):
             if fit > share + (0.2 if name else 0.1):
                 mirror, shift, share = name, moved, fit
 
     east, north = (round(-float(metres), 2) + 0.0 for metres in shift)
-    if as_given >= 0.5 or share < max(0.6, as_given + 0.3):
+    if not suspect or share < max(0.6, as_given + 0.3):
         near = share >= 0.3 and not mirror and np.hypot(east, north) < 2 * _ON_ROAD_M
         return Alignment((east, north) if near else None, overlap.strip() or None)
     gain = f"{share:.0%} of it would lie on true roads, not {as_given:.0%}"

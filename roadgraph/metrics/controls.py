@@ -83,7 +83,10 @@ def _one_to_one(source: _Dense, target: _Dense, settings: AplsSettings) -> tuple
         source.xy[controls], _CANDIDATES, distance_upper_bound=settings.snap_m
     )
     point, rank = np.nonzero(gap < settings.snap_m - SLACK)
-    order = np.argsort(gap[point, rank].round(6), kind="stable")
+    choices = np.isin(controls, np.flatnonzero(source.network.degree == 1), invert=True)
+    order = np.lexsort(
+        (choices[point], gap[point, rank].round(6))
+    )  # A dead end has the fewest, and wins a tie.
     point, vertex = point[order], near[point, rank][order]
     match, taken = np.full(len(controls), -1), np.zeros(len(target.xy), bool)
     for control, candidate, close in zip(

@@ -9,10 +9,12 @@ from roadgraph.core.arrays import Array, expand
 from roadgraph.core.jit import kernel
 from roadgraph.metrics.estimates import ratio
 from roadgraph.metrics.network import SLACK, Network
+from roadgraph.metrics.settings import Settings
 
 
-def geo(proposal: Network, truth: Network, spacing_m: float, match_m: float) -> tuple[float, float]:
+def geo(proposal: Network, truth: Network, settings: Settings) -> tuple[float, float]:
     """Give GEO's precision and recall: the shares of samples that match, nearest pairs first."""
+    spacing_m, match_m = settings.geo_spacing_m, settings.geo_match_m
     marbles, holes = _samples(proposal, spacing_m), _samples(truth, spacing_m)
     counts = len(marbles), len(holes)
     # Most samples match close by, which leaves few to pair up at the full distance.
@@ -26,10 +28,12 @@ def geo(proposal: Network, truth: Network, spacing_m: float, match_m: float) -> 
     return float(precision), float(recall)
 
 
-def junctions(proposal: Network, truth: Network, match_m: float) -> tuple[float, float]:
+def junctions(proposal: Network, truth: Network, settings: Settings) -> tuple[float, float]:
     """Give the precision and recall of nodes where three or more roads meet, matching all that can be."""
     found, real = (net.lines.interpolate(*net.nodes.take(net.degree > 2)) for net in (proposal, truth))
-    pairs = _near_pairs(found, real, match_m)
+    if len(proposal) and len(truth) and not len(found) + len(real):  # Two maps agree that there are none.
+        return 1.0, 1.0
+    pairs = _near_pairs(found, real, settings.junction_m)
     if not len(pairs):
         return 0.0, 0.0
     links = csr_array((np.ones(len(pairs), bool), (pairs["i"].astype(np.int32), pairs["j"].astype(np.int32))))

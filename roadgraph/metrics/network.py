@@ -156,8 +156,8 @@ class Network:
         direction = unit(self.segments.last - self.segments.first)
 
         def agree(point: Array, segment: Array) -> Array:
-            cosine: Array = np.abs((heading[point] * direction[segment]).sum(axis=1))
-            return cosine >= np.cos(np.radians(degrees)) - SLACK
+            cosine = np.abs((heading[point] * direction[segment]).sum(axis=1))
+            return np.asarray(cosine >= np.cos(np.radians(degrees)) - SLACK)
 
         _, segment, along, _ = self.index.nearest(xy, reach + SLACK)
         near = np.flatnonzero(segment >= 0)

@@ -13,6 +13,8 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.metrics.alignment import Alignment, align, far_apart
 from roadgraph.metrics.network import Network
 
+#: Scoring takes about 1 GB for each 10,000 km.
+MAX_KM = 100_000
 #: The column that carries ``recall_on`` through clipping.
 _WANTED = "_recall_on"
 #: A share of one map beyond the other's area that is worth a note.
@@ -59,6 +61,11 @@ def overlay(found: RoadGraph, real: RoadGraph, clip: Any, recall_on: Any) -> Ove
     if area is not None:
         proposal = _clipped(proposal, area, crs)
         truth = _clipped(truth, reproject_area(area, crs, real.crs), crs)
+    if (km := max(proposal.graph.length_km, truth.graph.length_km)) > MAX_KM:
+        raise InputError(
+            f"A map has {km:,.0f} km of road, and at most {MAX_KM:,} km are scored at once. "
+            "Check that its units are metres, or score it in parts with clip=."
+        )
     wanted, edges = truth, truth.graph.edges
     if _WANTED in edges:
         wanted = Network.of(truth.graph.subgraph(edges[_WANTED]), crs)

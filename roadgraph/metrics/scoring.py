@@ -83,6 +83,8 @@ def score(
     """
     settings = _choose_settings(benchmark, settings, buffer_m)
     names = check_metrics(metrics)
+    if seed < 0:
+        raise InputError(f"seed must be 0 or more, not {seed}.")
     (found, found_mask), (real, real_mask) = (load_map(s, resolution_m, benchmark) for s in (proposal, truth))
     names = _applicable(names, found, real, found_mask is not None and real_mask is not None)
     maps = overlay(found, real, benchmark is None if clip is None else clip, recall_on)
@@ -169,7 +171,7 @@ def _measure(names: set[str], maps: Overlay, settings: Settings, seed: int) -> d
     figures: dict[str, Estimate] = {}
 
     def add(prefix: str, precision: float, recall: float) -> None:
-        shares = {"precision": precision, "recall": recall, "f1": harmonic_mean(precision, recall)}
+        shares = {"precision": precision, "recall": recall, "f1": float(harmonic_mean(precision, recall))}
         figures.update({prefix + name: Estimate(float(share)) for name, share in shares.items()})
 
     if "buffer" in names:
@@ -182,13 +184,10 @@ def _measure(names: set[str], maps: Overlay, settings: Settings, seed: int) -> d
         from roadgraph.metrics.geo import geo, junctions
 
         report("GEO and junctions")
-        matchers = {
-            "geo": ("geo_", lambda real: geo(proposal, real, settings.geo_spacing_m, settings.geo_match_m)),
-            "junctions": ("junction_", lambda real: junctions(proposal, real, settings.junction_m)),
-        }
-        for prefix, match in (matchers[name] for name in names & set(matchers)):
-            precision, recall = match(truth)
-            add(prefix, precision, recall if wanted is truth else match(wanted)[1])
+        for name, prefix, match in (("geo", "geo_", geo), ("junctions", "junction_", junctions)):
+            if name in names:
+                precision, recall = match(proposal, truth, settings)
+                add(prefix, precision, recall if wanted is truth else match(proposal, wanted, settings)[1])
     if "topo" in names:
         precision, recall, f1 = topo(proposal, wanted, settings.topo, seed)
         add("topo_", precision, recall)

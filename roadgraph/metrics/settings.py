@@ -7,6 +7,9 @@ from typing import Literal
 
 from roadgraph.core.errors import InputError, require_positive
 
+#: Beyond these, nearly everything is near everything else, and the pairs would fill the memory.
+_FARTHEST_M, _MOST_SPACINGS = 500.0, 50
+
 
 @dataclass(frozen=True, kw_only=True)
 class AplsSettings:
@@ -93,6 +96,8 @@ class TopoSettings:
         require_positive(
             **{name: value for name, value in vars(self).items() if name not in ("rules", "exact_up_to")}
         )
+        _require_at_most(_MOST_SPACINGS * self.spacing_m, match_m=self.match_m)
+        _require_at_most(_MOST_SPACINGS**2 * self.spacing_m, radius_m=self.radius_m)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -125,6 +130,14 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_positive(**{name: value for name, value in vars(self).items() if name.endswith("_m")})
+        _require_at_most(_FARTHEST_M, buffer_m=self.buffer_m, junction_m=self.junction_m)
+        _require_at_most(_MOST_SPACINGS * self.geo_spacing_m, geo_match_m=self.geo_match_m)
+
+
+def _require_at_most(limit: float, **values: float) -> None:
+    for name, value in values.items():
+        if value > limit:
+            raise InputError(f"{name} can be at most {limit:g} here, not {value:g}.")
 
 
 def _require_rules(rules: str, default: str) -> None:

@@ -167,7 +167,7 @@ def score_tiles(
 
 def is_tiled(path: FilePath) -> bool:
     """Say whether a path stands for many tiles: a folder, a pattern or a submission CSV."""
-    return Path(path).expanduser().is_dir() or _is_pattern(path) or is_submission(path)
+    return _is_pattern(path) or existing(path).is_dir() or is_submission(path)
 
 
 def _is_pattern(path: FilePath) -> bool:

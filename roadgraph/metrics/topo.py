@@ -42,17 +42,17 @@ def topo(
     xy, heading = truth.lines.interpolate(*seeds), truth.lines.tangent(*seeds)
     starts = proposal.place(*proposal.aligned(xy, heading, settings.match_m, settings.seed_degrees))
 
-    found, real, twice = _map(proposal), _map(truth), settings.rules == "sat2graph"
+    found, real, sat2graph = _map(proposal), _map(truth), settings.rules == "sat2graph"
     walk = float(settings.radius_m), float(settings.spacing_m)
     match = settings.match_m + SLACK, np.cos(np.radians(settings.match_degrees)) - SLACK
     batches = np.split(np.arange(len(chosen)), range(_BATCH, len(chosen), _BATCH))
     table = np.concatenate(
         [
-            _compare_walks(found, starts.take(batch), real, seeds.take(batch), *walk, *match, twice)
+            _compare_walks(found, starts.take(batch), real, seeds.take(batch), *walk, *match, sat2graph)
             for batch in track(batches, "TOPO")
         ]
     )
-    if twice:
+    if sat2graph:
         precision, recall = ratio(table[:, 0], table[:, 1]), ratio(table[:, 2], table[:, 3])
         kept = _uncrowded(found, starts, precision, 2 * settings.match_m)
         table = np.column_stack([precision * kept, kept, recall * kept, np.ones(len(kept))])
@@ -72,7 +72,10 @@ def _seeds(truth: Network, settings: TopoSettings) -> Places:
         seeded &= truth.degree[truth.ends[:, 0]] != 2
     elif not seeded.any():
         seeded[:] = True
-    return truth.divide(np.where(seeded, np.maximum(1, np.floor(share)) + 1, 1).astype(np.int64))
+    seeds = truth.divide(np.where(seeded, np.maximum(1, np.floor(share)) + 1, 1).astype(np.int64))
+    # Sat2Graph's program seeds a road of one straight segment from both its ends, and so twice.
+    twice = (truth.lines.counts[seeds.road] == 2) & (settings.rules == "sat2graph")
+    return seeds.take(np.repeat(np.arange(len(twice)), 1 + twice))
 
 
 def _map(network: Network) -> _Map:
@@ -108,19 +111,19 @@ def _compare_walks(
     step: float,
     reach: float,
     cosine: float,
-    twice: bool,
+    sat2graph: bool,
 ) -> Array:
     """Count, for each seed: matched marbles, marbles, matched holes and holes."""
     table = np.zeros((len(seeds.road), 4))
     for k in range(len(table)):
-        holes = _walk(real, seeds.road[k], seeds.along[k], radius, step)
+        holes = _walk(real, seeds.road[k], seeds.along[k], radius, step, sat2graph)
         table[k, 3] = len(holes)
         if starts.road[k] >= 0:
-            marbles = _walk(found, starts.road[k], starts.along[k], radius, step)
+            marbles = _walk(found, starts.road[k], starts.along[k], radius, step, sat2graph)
             indptr, partners = _partners(marbles, holes, reach, cosine)
             table[k, 0] = table[k, 2] = _most_matches(indptr, partners, len(holes))
             table[k, 1] = len(marbles)
-            if twice:
+            if sat2graph:  # Each hole can take two marbles.
                 doubled = np.empty(2 * len(partners), np.int64)
                 for i in range(len(partners)):
                     doubled[2 * i], doubled[2 * i + 1] = partners[i], partners[i] + len(holes)
@@ -135,8 +138,11 @@ def _spread(net: _Map, road: int, along: float, radius: float) -> int:
 
 
 @kernel
-def _walk(net: _Map, road: int, along: float, radius: float, step: float) -> Array:
-    """Give x, y and unit heading at a place, and at each multiple of `step` of path distance from it."""
+def _walk(net: _Map, road: int, along: float, radius: float, step: float, whole_segment: bool) -> Array:
+    """Give x, y and unit heading at a place, and at each multiple of `step` of path distance from it.
+
+    With `whole_segment`, the straight segment under the place is sampled even beyond the radius.
+    """
     cost, arcs = net.search.cost, net.arcs
     # A leg is a road, where it is entered, the way along it, the distance there, its span, and the
     # distance at its far end. The seed divides its own road into two, each entered from both ends.
@@ -160,16 +166,27 @@ def _walk(net: _Map, road: int, along: float, radius: float, step: float) -> Arr
             last = min(here + span, (here + span + there) / 2, radius)  # Walks meet halfway.
             for multiple in range(int((here + SLACK) / step) + 1, int((last + SLACK) / step) + 1):
                 places.append((line, entry + way * (multiple * step - here)))
+    if whole_segment:
+        vertex = _segment_at(net, road, along)
+        for way, span in ((-1.0, along - net.along[vertex]), (1.0, net.along[vertex + 1] - along)):
+            for multiple in range(int((radius + SLACK) / step) + 1, int((span + SLACK) / step) + 1):
+                places.append((road, along + way * multiple * step))
+    return _located(net, places)
 
+
+@kernel
+def _segment_at(net: _Map, road: int, along: float) -> int:
+    first = net.offsets[road]
+    return int(first + np.searchsorted(net.along[first + 1 : net.offsets[road + 1] - 1], along))
+
+
+@kernel
+def _located(net: _Map, places: list[tuple[int, float]]) -> Array:
     samples, vertex = np.empty((len(places), 4)), 0
     for k, (line, metres) in enumerate(places):
-        low, high = net.offsets[line], net.offsets[line + 1] - 2
-        if not low <= vertex <= high:
-            vertex = low + np.searchsorted(net.along[low + 1 : high + 1], metres)
-        while vertex < high and net.along[vertex + 1] < metres:
-            vertex += 1
-        while vertex > low and net.along[vertex] > metres:
-            vertex -= 1
+        same = net.offsets[line] <= vertex < net.offsets[line + 1] - 1
+        if not (same and net.along[vertex] <= metres <= net.along[vertex + 1]):
+            vertex = _segment_at(net, line, metres)
         span = max(net.along[vertex + 1] - net.along[vertex], SLACK)
         for axis in range(2):
             heading = (net.coords[vertex + 1, axis] - net.coords[vertex, axis]) / span

@@ -8,7 +8,7 @@ from affine import Affine
 from roadgraph.core.arrays import Array
 from roadgraph.core.crs import reproject
 from roadgraph.core.errors import InputError
-from roadgraph.raster.evidence import Window, apply_affine, tile_grid
+from roadgraph.raster.evidence import Evidence, Window, apply_affine, tile_grid
 
 #: The side of the blocks in which a source is read, in its own pixels.
 _BLOCK = 2048
@@ -34,6 +34,8 @@ def read_image(source: Any, crs: Any, bounds: Array, resolution_m: float | None,
     """Read the part of an image within `bounds`, at most `side_px` across."""
     from roadgraph.raster.imagery import open_image
 
+    if isinstance(source, Evidence) or getattr(source, "dtype", None) == np.dtype(bool):
+        return read_mask(source, crs, bounds, resolution_m, side_px)
     image = open_image(source, resolution_m=resolution_m)
     step = max(_covering("image", image, crs, bounds).shape) / side_px
     if step > 1:
@@ -43,6 +45,9 @@ def read_image(source: Any, crs: Any, bounds: Array, resolution_m: float | None,
     for tile in tile_grid(window.shape, block, block):
         colours, valid = image.read(Window(*np.add(tile, window[:2] * 2).tolist()))
         pixels[tile.slices] = np.dstack([colours, valid * np.uint8(255)])
+    red, green, blue, alpha = pixels[::4, ::4].T
+    if (red == green).all() and (green == blue).all() and np.mean((alpha == 0) | (red < 16)) > 0.7:
+        return read_mask(source, crs, bounds, resolution_m, side_px)  # Grey on black is no photograph.
     return _placed(
         "Image", pixels, image.transform @ Affine.translation(window.left, window.top), image.crs, crs
     )

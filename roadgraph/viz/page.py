@@ -151,7 +151,7 @@ def _layer(layer: Layer, origin: Array, details: Sequence[str] | None) -> dict[s
         "name": layer.name,
         "shape": layer.shape,
         "visible": layer.visible,
-        "numbered": layer.numbered,
+        "marker": layer.marker,
         "plain": layer.is_plain,
         "opacity": layer.opacity,
         "dot": layer.dot,

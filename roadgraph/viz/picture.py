@@ -17,6 +17,7 @@ from matplotlib.patches import Patch
 from matplotlib.path import Path as Outline
 from matplotlib.transforms import Affine2D, ScaledTranslation, Transform
 
+from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, atomic, check_output
 from roadgraph.core.lines import Lines
@@ -26,6 +27,7 @@ from roadgraph.viz.styles import INK, MUTED, PAPER, Style, number
 _INCHES, _DPI = 9.0, 170
 #: Agg refuses a path that is too intricate, so lines are drawn this many at a time.
 _CHUNK = 2000
+_MARKERS: dict[str, Any] = {"ring": "o", "dot": "o", "diamond": "D"}
 _DASHES = (0, (1.6, 1.1))
 
 
@@ -141,7 +143,7 @@ def _draw_frame(ax: Axes, scene: Scene, title: str | None) -> None:
 
 
 def _inches(ax: Axes) -> Any:
-    return ax.bbox.size / ax.figure.dpi
+    return np.divide(ax.bbox.size, ax.figure.dpi)
 
 
 def _thinness(ax: Axes, scene: Scene) -> float:
@@ -186,15 +188,15 @@ def _outline(paths: Lines) -> Outline:
     return Outline(paths.coords, codes)
 
 
-def _draw_points(ax: Axes, layer: Layer, xy: Any, row: Any, height: int) -> None:
-    colours = np.array([to_rgba(style.colour) for style in layer.styles])[layer.style[row]]
+def _draw_points(ax: Axes, layer: Layer, xy: Array, row: Array, height: int) -> None:
+    (x, y), colours = xy.T, np.array([to_rgba(style.colour) for style in layer.styles])[layer.style[row]]
     if not layer.numbered:
         across = layer.dot * min(max(_inches(ax)) / _INCHES, 1) ** 0.5
-        dots = ax.scatter(*xy.T, across**2, colours, edgecolors="white", linewidths=float(across > 5))
-        dots.set(alpha=layer.opacity, zorder=height, rasterized=len(xy) > 5000)
+        dots = ax.scatter(x, y, across**2, colours, marker=_MARKERS[layer.marker], edgecolors="white")
+        dots.set(linewidth=float(across > 5), alpha=layer.opacity, zorder=height, rasterized=len(xy) > 5000)
         return
     halo = {"path_effects": [patheffects.withStroke(linewidth=3, foreground="white")], "zorder": height}
-    ax.scatter(*xy.T, 190, facecolors="none", edgecolors=colours, linewidths=1.2).set(**halo)
+    ax.scatter(x, y, 190, facecolors="none", edgecolors=colours, linewidths=1.2).set(**halo)
     for point, rank in zip(xy, row + 1, strict=True):
         label = ax.annotate(str(rank), point, (6.5, 6), textcoords="offset points")
         label.set(color=INK, size=9, weight="bold", **halo)
@@ -273,7 +275,12 @@ def _swatch(layer: Layer, style: Style, casing: str | None) -> Artist:
         return Patch(facecolor=to_rgba(style.colour, layer.opacity), edgecolor=style.colour, linewidth=0.5)
     line = Line2D([], [], color=style.colour, linewidth=style.width * 1.2, solid_capstyle="round")
     if layer.shape == "points":
-        line.set(marker="o", linestyle="", markersize=7, fillstyle="none" if layer.numbered else "full")
+        line.set(
+            marker=_MARKERS[layer.marker],
+            linestyle="",
+            markersize=6,
+            fillstyle="none" if layer.numbered else "full",
+        )
     elif style.dashed:
         line.set_linestyle(_DASHES)
     elif casing:

@@ -46,6 +46,13 @@ class Layer:
     numbered: bool = False
 
     @property
+    def marker(self) -> Literal["ring", "diamond", "dot"]:
+        """The shape of a point. Named places are diamonds, to stand out among points coloured by value."""
+        if self.numbered:
+            return "ring"
+        return "diamond" if self.is_plain and len(self.table) <= _CLOUD else "dot"
+
+    @property
     def dot(self) -> float:
         """The width of a point, which shrinks as there are more."""
         return float(np.clip(90 / np.sqrt(len(self.table) + 1) + 0.6, 0.9, 9))
@@ -152,8 +159,9 @@ def compose(
     # An image that ends near the roads is shown whole, and a larger one fills the frame.
     whole = [b.bounds for b in backdrops if ((b.bounds - around) * [1, 1, -1, -1] > 0).all()]
     bounds = _framed(_union([box, *whole]), margin=0.0 if whole else _MARGIN)
-    layers = sorted(layers if image is None else map(_brightened, layers), key=_height)
-    return Scene(layers, bounds, backdrops, str(meta.get("credit", "")), None if image is None else look.INK)
+    photo = any(backdrop.name == "Image" for backdrop in backdrops)
+    layers = sorted(map(_brightened, layers) if photo else layers, key=_height)
+    return Scene(layers, bounds, backdrops, str(meta.get("credit", "")), look.INK if photo else None)
 
 
 def _brightened(layer: Layer) -> Layer:
@@ -166,7 +174,7 @@ def _brightened(layer: Layer) -> Layer:
 def _height(layer: Layer) -> int:
     """Put areas lowest, then clouds of points, which would hide the roads, then lines, then places."""
     if layer.shape == "points":
-        return 1 if len(layer.table) > _CLOUD else 3
+        return 1 if len(layer.table) > _CLOUD else 3 + layer.is_plain
     return 2 * (layer.shape == "lines")
 
 

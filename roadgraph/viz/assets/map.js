@@ -84,7 +84,7 @@ function lineWidth(style, scale) {
 }
 
 function dotRadius(layer, scale) {
-  if (layer.numbered) return 10;
+  if (layer.marker === "ring") return 10;
   return Math.min(layer.dot * Math.sqrt(Math.max(scale / wholeView().scale, 1)), 9) * PX_PER_POINT / 2;
 }
 
@@ -95,8 +95,15 @@ function trace(context, frame, layer, p) {
   let i = 2 * starts[p], x = left + xy[i] * scale, y = top - xy[i + 1] * scale, drawn = 1;
   if (layer.shape === "points") {
     const radius = dotRadius(layer, scale);
-    context.moveTo(x + radius, y);
-    context.arc(x, y, radius, 0, 2 * Math.PI);
+    if (layer.marker === "diamond") {
+      const half = 1.4 * radius;
+      context.moveTo(x + half, y);
+      for (const [dx, dy] of [[0, half], [-half, 0], [0, -half]]) context.lineTo(x + dx, y + dy);
+      context.closePath();
+    } else {
+      context.moveTo(x + radius, y);
+      context.arc(x, y, radius, 0, 2 * Math.PI);
+    }
     return 4;
   }
   context.moveTo(x, y);
@@ -132,7 +139,7 @@ function ink(context, layer, style, scale, casing) {
   } else if (layer.shape === "areas") {
     fill(context, style.colour, layer.opacity);
     stroke(context, style.colour, 0.7);
-  } else if (layer.numbered) {
+  } else if (layer.marker === "ring") {
     stroke(context, "#fff", 4.5);
     stroke(context, style.colour, 1.8);
   } else {
@@ -188,7 +195,7 @@ function* paint(frame) {
         ink(context, layer, style, frame.scale, casing);
       }
     }
-    if (layer.numbered && styles.length) numberPoints(context, frame, layer);
+    if (layer.marker === "ring" && styles.length) numberPoints(context, frame, layer);
   }
   pause();
   return { page, frame };
@@ -349,7 +356,7 @@ function measure({ xy, starts }, p, x, y) {
 function pick(px, py) {
   const [x, y] = toMap(screenFrame(), px, py);
   for (const layer of scene.layers.filter((layer) => layer.visible).reverse()) {
-    let best = null, reach = (REACH_PX + (layer.numbered ? 5 : 0)) / view.scale;
+    let best = null, reach = (REACH_PX + (layer.marker === "ring" ? 5 : 0)) / view.scale;
     for (const style of layer.styles.filter((style) => style.visible)) {
       const near = [...inBox(layer, style.paths, x - reach, y - reach, x + reach, y + reach)];
       const found = near.map((path) => ({ layer, style, path, row: layer.rows[path], ...measure(layer, path, x, y) }));
@@ -372,7 +379,7 @@ function element(tag, className, ...children) {
 }
 
 function swatch(layer, style) {
-  const node = element("span", `swatch ${layer.numbered ? "rings" : layer.shape}`);
+  const node = element("span", `swatch ${layer.shape === "points" ? layer.marker : layer.shape}`);
   node.style.setProperty("--colour", style.colour);
   node.style.setProperty("--width", `${Math.round(style.width * 1.6)}px`);
   node.style.setProperty("--dash", style.dashed ? "dotted" : "solid");
