@@ -36,6 +36,8 @@ def write(graph: RoadGraph, path: FilePath) -> None:
         ``.geojson``, ``.graphml``, ``.csv`` (a pgRouting edge table), ``.osm.pbf`` and ``.osm`` are
         for other programs.
     """
+    if not isinstance(graph, RoadGraph):
+        raise InputError(f"write takes a RoadGraph and then a path, not a {type(graph).__name__} first.")
     check_writable(path)
     path = Path(path).expanduser()
     try:

@@ -42,10 +42,8 @@ class Interval:
 
 
 def as_interval(interval: float | Interval) -> Interval:
-    """Take a level, or True, as an `Interval`."""
-    if isinstance(interval, Interval):
-        return interval
-    return Interval() if interval is True else Interval(interval)
+    """Take a level as an `Interval`."""
+    return interval if isinstance(interval, Interval) else Interval(interval)
 
 
 def guessed_links(edges: pd.DataFrame) -> Array:

@@ -83,15 +83,19 @@ def _as_table(source: Any, noun: str) -> gpd.GeoDataFrame:
         return table_with_geometry(source)
     if isinstance(source, gpd.GeoSeries):
         return gpd.GeoDataFrame(geometry=source.rename("geometry"))
-    ids = list(source) if isinstance(source, dict) else None
+    if isinstance(source, dict | pd.Series):
+        labelled = pd.Series(source, dtype=object)
+        return _as_table(labelled.tolist(), noun).set_axis(labelled.index)
     try:
-        items = list(source.values()) if ids else [source] if isinstance(source, shapely.Geometry) else source
-        if len(items) and not shapely.is_geometry(np.asarray(items, object)).any():
-            items = shapely.points(np.atleast_2d(np.asarray(items, np.float64)))
-        return gpd.GeoDataFrame(geometry=gpd.array.from_shapely(list(items)), index=ids)
+        items = np.atleast_1d(np.asarray(source, object))
+        if len(items) and not shapely.is_geometry(items).any():
+            x, y = np.atleast_2d(items.astype(np.float64)).T
+            items = shapely.points(x, y)
+        return gpd.GeoDataFrame(geometry=gpd.array.from_shapely(items.ravel()))
     except (TypeError, ValueError) as error:
         raise InputError(
-            f"The {noun} must be a file, a GeoSeries, shapely points or (x, y) pairs."
+            f"The {noun} must be a file, a GeoSeries, shapely points or (x, y) pairs; "
+            "for nodes, pass graph.nodes.loc[ids]."
         ) from error
 
 

@@ -107,7 +107,12 @@ def test_places_come_in_any_frame_and_keep_their_ids(tmp_path):
     pd.DataFrame({"ID": points.index, "Lat": degrees.y, "Lon": degrees.x}).to_csv(
         tmp_path / "p.csv", index=False, sep=";", decimal=","
     )
-    for same in (degrees, tmp_path / "p.csv", {k: (p.x, p.y) for k, p in degrees.items()}):
+    for same in (
+        degrees,
+        pd.Series(list(points), points.index),
+        tmp_path / "p.csv",
+        {k: (p.x, p.y) for k, p in degrees.items()},
+    ):
         pd.testing.assert_frame_equal(rg.travel_times(graph, same), expected, check_names=False, atol=1e-4)
 
 
@@ -117,6 +122,11 @@ def test_swapped_and_missing_coordinates_are_named():
         assert rg.route(graph, (60.53, 26.95), (26.95, 60.53)).length_m == np.inf
     with pytest.warns(rg.RoadGraphWarning, match="no coordinates"):
         assert rg.travel_times(ROAD, gpd.GeoSeries([None]), [(0, 0)]).iloc[0, 0] == np.inf
+
+
+def test_node_ids_are_not_taken_for_a_point():
+    with pytest.raises(rg.InputError, match=r"nodes\.loc"):
+        rg.travel_times(ROAD, [0, 1, 1])
 
 
 def test_empty_inputs():
