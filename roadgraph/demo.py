@@ -61,22 +61,17 @@ def run_demo(folder: FilePath, *, seed: int = 0) -> pd.DataFrame:
         pd.Index(reports, name="source"),
     )
     report("Drawing")
-    rg.explore(graphs["mask and tracks"], page, image=mask)
+    rg.explore(graphs["mask and tracks"], page, mask=mask)
     _draw(picture, mask, tracks, graphs["mask and tracks"], scores.loc["mask and tracks"])
     return scores
 
 
 def _draw(path: Path, mask: Path, tracks: Path, graph: rg.RoadGraph, scores: pd.Series) -> None:
-    figure = Figure(figsize=(15, 5.6), layout="constrained")
+    figure = Figure(figsize=(15, 6), layout="constrained")
     left, middle, right = figure.subplots(1, 3, sharex=True, sharey=True)
-    west, south, east, north = graph.footprint.bounds
-    raster = rg.open_mask(mask).load()
-    corners = raster.transform @ (0, 0), raster.transform @ raster.shape[::-1]
-    left.imshow(
-        raster.values, cmap="Greys", extent=(corners[0][0], corners[1][0], corners[1][1], corners[0][1])
-    )
     fixes = reproject(pd.read_csv(tracks)[["lon", "lat"]].to_numpy(), WGS84, graph.crs)
     middle.scatter(*fixes.T, s=1.2, color="#333333", alpha=0.35, linewidths=0)
+    rg.plot(mask=mask, ax=left, legend=False)
     rg.plot(graph, ax=right)
     titles = (
         "Road mask with gaps (simulated)",
@@ -84,7 +79,7 @@ def _draw(path: Path, mask: Path, tracks: Path, graph: rg.RoadGraph, scores: pd.
         f"One graded graph: F1 {scores['f1']:.2f}, APLS {scores['apls']:.2f}",
     )
     for axes, title in zip((left, middle, right), titles, strict=True):
-        axes.set(xlim=(west, east), ylim=(south, north), aspect="equal", title=title)
+        axes.set(aspect="equal", title=title)
         axes.set_axis_off()
     figure.supxlabel(CREDIT, fontsize=9, color="#555555")
     with atomic(path) as draft:

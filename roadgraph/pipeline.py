@@ -90,7 +90,7 @@ def extract(
     if grade:
         report("Grading")
         graph = rg.grade(graph)
-    if within is None:
+    if within is None or graph.is_empty:
         return graph
     area = _area(within, graph.crs)
     if graph.footprint is not None and not graph.footprint.intersects(area):

@@ -57,8 +57,10 @@ def test_within_gives_the_part_of_the_whole(town, mask, tracks):
         expected = rg.extract(**source, repair=None).clip(area)
         part = rg.extract(**source, repair=None, within=area.item())
         assert part.length_km == pytest.approx(expected.length_km, rel=0.01)
-        with pytest.raises(rg.InputError, match="outside"):
-            rg.extract(**source, within=(20, 50, 20.1, 50.1))
+    with pytest.raises(rg.InputError, match="outside"):
+        rg.extract(mask=mask, within=(20, 50, 20.1, 50.1))
+    with pytest.warns(rg.RoadGraphWarning, match="outside the area"):
+        assert rg.extract(tracks=tracks, within=(20, 50, 20.1, 50.1)).is_empty
 
 
 def test_no_roads_give_an_empty_graph_that_every_step_takes(tmp_path, town):

@@ -21,6 +21,14 @@ Resolution = Annotated[
 ]
 
 
+def numbers(text: str, kind: type) -> tuple[Any, ...]:
+    """Read numbers with commas between them; anything else gives none."""
+    try:
+        return tuple(kind(part) for part in text.split(","))
+    except ValueError:
+        return ()
+
+
 def show(text: object, facts: Mapping[str, Any], as_json: bool) -> None:
     """Print a command's result: `text` for people, or `facts` for programs."""
     print(json.dumps(facts, indent=2, default=str) if as_json else text)

@@ -11,7 +11,7 @@ import typer
 from typer import Option
 
 import roadgraph as rg
-from roadgraph.cli.common import AsJson, Resolution, graph_facts, progress_bar, show
+from roadgraph.cli.common import AsJson, Resolution, graph_facts, numbers, progress_bar, show
 from roadgraph.core.errors import InputError, require
 
 
@@ -63,7 +63,7 @@ def extract(
     """Turn imagery, a road mask or GPS tracks into a repaired, graded road graph."""
     from roadgraph.io.formats import check_writable
 
-    area = None if within is None else _numbers(within, float) or Path(within)
+    area = None if within is None else numbers(within, float) or Path(within)
     options: dict[str, Any] = {
         "image": image,
         "mask": mask,
@@ -75,7 +75,7 @@ def extract(
         "mask_options": _given(threshold=threshold, full_scale=full_scale, crs=crs),
         "image_options": _given(
             threshold=threshold,
-            bands=bands and (_numbers(bands, int) or bands),
+            bands=bands and (numbers(bands, int) or bands),
             device=device,
             output=probabilities,
             crs=crs,
@@ -107,13 +107,6 @@ def extract(
 
 def _given(**options: Any) -> dict[str, Any]:
     return {name: value for name, value in options.items() if value is not None}
-
-
-def _numbers(text: str, kind: type) -> tuple[Any, ...]:
-    try:
-        return tuple(kind(part) for part in text.split(","))
-    except ValueError:
-        return ()
 
 
 @contextmanager

@@ -5,19 +5,20 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from roadgraph.cli.common import AsJson, Output, Resolution, progress_bar, show
+from roadgraph.cli.common import AsJson, Output, Resolution, numbers, progress_bar, show
 
 
 def train(
     data: Annotated[Path, Argument(help="A folder of images and masks, or one image with --labels.")],
     output: Output,
     labels: Annotated[Path | None, Option(help="Road lines, an OSM file or a mask for the image.")] = None,
-    labelled_area: Annotated[Path | None, Option(help="Polygons in which the labels are complete.")] = None,
+    labelled_area: Annotated[
+        str | None,
+        Option(help="Where the labels are complete: WEST,SOUTH,EAST,NORTH in degrees, or a vector file."),
+    ] = None,
     resolution: Resolution = None,
     crs: Annotated[str | None, Option(help="The system of an image that has only a world file.")] = None,
-    bands: Annotated[
-        tuple[int, int, int] | None, Option(help="The red, green and blue bands, counted from 1.")
-    ] = None,
+    bands: Annotated[str | None, Option(help="The red, green and blue bands, as 3,2,1.")] = None,
     pixel: Annotated[
         float | None, Option(help="Metres per pixel for the model; by default those of --start, or 1.")
     ] = None,
@@ -47,10 +48,10 @@ def train(
             start=start,
             device=device,
             labels=labels,
-            labelled_area=labelled_area,
+            labelled_area=labelled_area and (numbers(labelled_area, float) or Path(labelled_area)),
             resolution_m=resolution,
             crs=crs,
-            bands=bands,
+            bands=bands and (numbers(bands, int) or bands),
             pixel_m=pixel,
             line_width_m=line_width,
             minutes=minutes,

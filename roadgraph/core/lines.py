@@ -118,6 +118,13 @@ class Lines:
         coords[self.offsets[:-1]], coords[self.offsets[1:] - 1] = first, last
         return Lines(coords, self.offsets)
 
+    def extended(self, tips: Array) -> "Lines":
+        """Carry each line on to the (n, 2, 2) tips, adding a vertex at each end that is not there yet."""
+        moved = (tips != np.stack([self.first, self.last], axis=1)).any(axis=2)
+        at = np.column_stack([self.offsets[:-1], self.offsets[1:]])[moved]
+        coords = np.insert(self.coords, at, tips[moved], axis=0)
+        return Lines(coords, offsets_of(self.counts + moved.sum(axis=1)))
+
     def locate(self, index: ArrayLike, distance: ArrayLike) -> tuple[Array, Array]:
         """Find the vertex that starts the segment at each distance, and the share of it covered."""
         lines, metres = np.broadcast_arrays(np.asarray(index, np.int64), np.asarray(distance, np.float64))

@@ -136,25 +136,16 @@ def _merge_forks(network: Network, pixel_m: float) -> Network:
     link = link[(shortest[ends[link]] == np.arange(len(link))[:, None]).all(axis=1)]
     xy, target = network.xy.copy(), np.arange(len(network.xy))
     xy[ends[link, 0]], target[ends[link, 1]] = network.xy[ends[link]].mean(axis=1), ends[link, 0]
-    lines = _extend(network.lines, xy[target[ends]])
+    lines = network.lines.extended(xy[target[ends]])
     keep = np.ones(len(ends), bool)
     keep[link] = False
     return network._replace(xy=xy, ends=target[ends], lines=lines).keep(keep)
 
 
-def _extend(lines: Lines, tips: Array) -> Lines:
-    """Carry each line on to the (n, 2, 2) tips, adding a vertex at each end that is not there yet."""
-    moved = (tips != np.stack([lines.first, lines.last], axis=1)).any(axis=2)
-    at = np.column_stack([lines.offsets[:-1], lines.offsets[1:]])[moved]
-    return Lines(
-        np.insert(lines.coords, at, tips[moved], axis=0), offsets_of(lines.counts + moved.sum(axis=1))
-    )
-
-
 def _redraw_ends(network: Network, xy: Array, trim: Array) -> Network:
     """Cut the (n, 2) lengths off each edge's ends, and run it straight on to its moved nodes."""
     lines = network.lines.cut(np.arange(len(trim)), trim[:, 0], network.lines.length - trim[:, 1])
-    return network._replace(xy=xy, lines=_extend(lines, xy[network.ends]))
+    return network._replace(xy=xy, lines=lines.extended(xy[network.ends]))
 
 
 def _place_junctions(network: Network, pixel_m: float, footprint: Any) -> Network:

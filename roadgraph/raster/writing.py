@@ -1,11 +1,15 @@
 """Write evidence as a GeoTIFF, tile by tile."""
 
-from collections.abc import Mapping
+import zlib
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
+from rasterio.errors import RasterioIOError
 
+from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, atomic
 from roadgraph.raster.evidence import Evidence, Window
@@ -50,21 +54,44 @@ def write_mask(
     profile = {"driver": "GTiff", "width": columns, "height": rows, "count": 1, "dtype": "uint8"}
     layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
     place = {"transform": evidence.transform, "crs": evidence.crs and evidence.crs.to_wkt()}
+    tags = {FULL_SCALE_TAG: 255} | ({PLAIN_FRAME_TAG: 1} if evidence.crs is None else {})
     with atomic(path) as draft:
-        with open_dataset(draft, "w", **profile, **layout, **place) as file:
-            file.update_tags(**{FULL_SCALE_TAG: 255} | ({PLAIN_FRAME_TAG: 1} if evidence.crs is None else {}))
-            if palette is not None:
-                file.write_colormap(1, dict(palette))
-            unmasked: list[Window] = []
-            has_mask = False
-            for window, tile in map_tiles(_Read(), evidence, tiling or Tiling(), stage):
-                file.write(tile["levels"], 1, window=window.ranges)
-                if "valid" in tile:
-                    file.write_mask(tile["valid"], window=window.ranges)
-                    has_mask = True
-                else:
-                    unmasked.append(window)
-            for window in unmasked if has_mask else []:
-                file.write_mask(np.ones(window.shape, bool), window=window.ranges)
-        with open_dataset(draft) as file:  # GDAL reports a full disk on closing only by logging it.
-            file.read(1, window=((rows - 1, rows), (0, columns)))
+        try:
+            with open_dataset(draft, "w", **profile, **layout, **place) as file:
+                file.update_tags(**tags)
+                if palette is not None:
+                    file.write_colormap(1, dict(palette))
+                written = _write_tiles(file, map_tiles(_Read(), evidence, tiling or Tiling(), stage))
+            _read_back(draft, written)
+        except RasterioIOError as error:
+            raise OSError(f"Cannot write {path}. Is the disk full? ({error.__cause__ or error})") from error
+
+
+def _read_back(draft: Path, written: Mapping[Window, tuple[int, int]]) -> None:
+    """Check every tile, since GDAL only logs a disk that fills as the file closes."""
+    with open_dataset(draft) as file:
+        for window, checksum in written.items():
+            levels, valid = file.read(1, window=window.ranges), file.read_masks(1, window=window.ranges)
+            if _checksum(levels, valid) != checksum:
+                raise RasterioIOError("the file came out incomplete")
+
+
+def _checksum(levels: Array, valid: Array | None) -> tuple[int, int]:
+    return zlib.crc32(np.ascontiguousarray(levels).data), levels.size if valid is None else int(
+        np.count_nonzero(valid)
+    )
+
+
+def _write_tiles(file: Any, tiles: Iterable[tuple[Window, Arrays]]) -> dict[Window, tuple[int, int]]:
+    checksums, unmasked = {}, []
+    for window, tile in tiles:
+        file.write(tile["levels"], 1, window=window.ranges)
+        checksums[window] = _checksum(tile["levels"], tile.get("valid"))
+        if "valid" in tile:
+            file.write_mask(tile["valid"], window=window.ranges)
+        else:
+            unmasked.append(window)
+    if len(unmasked) < len(checksums):  # Once the file has a mask, whatever it leaves out has no data.
+        for window in unmasked:
+            file.write_mask(np.ones(window.shape, bool), window=window.ranges)
+    return checksums

@@ -157,3 +157,19 @@ def test_a_raster_past_the_limit_is_refused_unread(tmp_path):
     )
     with pytest.raises(rg.InputError, match="more than"):
         rg.from_mask(tmp_path / "huge.vrt", resolution_m=1)
+
+
+def test_a_full_disk_is_an_error_and_leaves_the_earlier_file(tmp_path):
+    resource = pytest.importorskip("resource")
+    values, path = np.random.default_rng(0).random((300, 300)), tmp_path / "m.tif"
+    raster, limits = rg.Raster(values, PLACE, valid=values > 0.1), resource.getrlimit(resource.RLIMIT_FSIZE)
+    rg.write_mask(raster, path)
+    earlier = path.read_bytes()
+    for room in (0, 100, len(earlier) // 2, len(earlier) - 5000, len(earlier) - 10):
+        with pytest.raises(OSError, match="Cannot write"):
+            try:
+                resource.setrlimit(resource.RLIMIT_FSIZE, (room, limits[1]))
+                rg.write_mask(raster, path)
+            finally:
+                resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+        assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
