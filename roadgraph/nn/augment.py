@@ -78,7 +78,8 @@ class Augmentation:
     colour
         Strength of changes to hue, saturation and brightness.
     sensor
-        Share of crops that imitate another camera: cast, haze, gamma, coarse pixels, blur and noise.
+        Share of crops that imitate another camera: other bands, cast, haze, gamma, coarse pixels,
+        blur and noise.
     occlusion
         Share of crops in which patches of other ground are laid over roads.
     """
@@ -143,15 +144,14 @@ def _recolour(image: Array, strength: float, rng: np.random.Generator) -> Array:
     turn = cv2.Rodrigues(np.full(3, hue / np.sqrt(3)))[0]
     grey = np.tile(_LUMA, (3, 1))
     matrix = np.exp(brightness) * (grey + np.exp(saturation) * (turn - grey @ turn))
-    return cv2.transform(image, matrix)
+    return np.asarray(cv2.transform(image, matrix))
 
 
 def _change_sensor(image: Array, rng: np.random.Generator) -> Array:
     """Imitate another camera, season and atmosphere."""
-    if rng.random() < 0.3:
-        mixed = np.eye(3)[rng.permutation(3)] if rng.random() < 0.6 else np.tile(_LUMA, (3, 1))
-        share = rng.uniform(0.3, 1)
-        image = cv2.transform(image, share * mixed + (1 - share) * np.eye(3))
+    # Files often store blue first without saying so, and some are panchromatic.
+    mixes = [np.eye(3), np.eye(3)[::-1], np.tile(_LUMA, (3, 1)), rng.dirichlet([0.4] * 3, 3)]
+    image = cv2.transform(image, mixes[rng.choice(4, p=[0.45, 0.25, 0.12, 0.18])].copy())
     if rng.random() < 0.14:
         side = round(len(image) / rng.uniform(1.5, 4.5))
         coarse = cv2.resize(image, (side, side), interpolation=cv2.INTER_AREA)
@@ -198,4 +198,4 @@ def _direction(depth: Array) -> Array:
     dx, dy = (cv2.Sobel(depth.clip(-4, None), -1, *axis) for axis in ((1, 0), (0, 1)))
     tensor = cv2.merge([dx * dx - dy * dy, 2 * dx * dy, dx * dx + dy * dy])
     coarse = cv2.resize(tensor, None, fx=0.25, fy=0.25, interpolation=cv2.INTER_AREA)
-    return (coarse[..., :2] / (coarse[..., 2:] + 4)).transpose(2, 0, 1)
+    return np.asarray(coarse[..., :2] / (coarse[..., 2:] + 4)).transpose(2, 0, 1)

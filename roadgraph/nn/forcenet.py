@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+from roadgraph.core.errors import InputError
+
 __all__ = ["ARCHITECTURES", "Architecture", "ForceNet"]
 
 _STEM_WIDTH = 64
@@ -49,6 +51,16 @@ class Architecture:
     fde_from: int = 2
     pmse: bool = True
     orientation: bool = True
+
+    def __post_init__(self) -> None:
+        sized = all(0 < depth <= 64 for depth in self.depths) and 0 < self.decoder_convolutions <= 8
+        if not (sized and 0 < len(self.depths) == len(self.decoder) <= 4 and min(self.decoder) > 0):
+            raise InputError(
+                "An architecture has 1 to 4 stages of 1 to 64 blocks, and for each stage a decoder level "
+                f"of 1 to 8 convolutions, unlike {self}."
+            )
+        if self.orientation and len(self.depths) < 2:
+            raise InputError("The orientation head needs two stages or more.")
 
     @property
     def stride(self) -> int:

@@ -6,7 +6,6 @@ import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, TypeAlias
 
@@ -215,8 +214,11 @@ def _stored(pieces: Iterable[_Piece]) -> tuple[list[_Piece], str]:
         if not index:
             raise InputError("No part of the imagery is labelled; check that the labels and area lie on it.")
         file.flush()
-        view = partial(np.ndarray, dtype=np.uint8, buffer=np.memmap(file, np.uint8, "r"))
-    stored = [_Piece(group, held, Sample(*view(shape, offset=at))) for group, held, at, shape in index]
+        mapped = np.memmap(file, np.uint8, "r")
+    stored = [
+        _Piece(group, held_out, Sample(*np.ndarray(shape, np.uint8, mapped, offset)))
+        for group, held_out, offset, shape in index
+    ]
     return stored, digest.hexdigest()
 
 

@@ -91,7 +91,8 @@ def _read(path: Path, _stamp: tuple[int, ...]) -> Segmenter:
             if notes["version"] > _VERSION:
                 raise InputError(f"{path} was saved by a newer roadgraph; upgrade to use it.")
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        sizes = {k: tuple(v) if isinstance(v, list) else v for k, v in notes["architecture"].items()}
+        sizes = notes["architecture"]
+        sizes |= {name: tuple(sizes[name]) for name in ("depths", "decoder")}
         require_positive(resolution_m=notes["resolution_m"])
         with torch.device("meta"):
             network = ForceNet(Architecture(**sizes))

@@ -8,6 +8,7 @@ from typing import Any, Self
 
 import cv2
 import numpy as np
+import rasterio
 from affine import Affine
 from pyproj import CRS
 
@@ -24,6 +25,8 @@ _COLOURS = ("red", "green", "blue")
 _BLANK_SIDE = 25
 _WHITE = 250
 _SURVEY_SIDE = 1024
+#: Files stored in rows are decoded this many rows at a time, and this much of that is kept.
+_STRIP_ROWS, _KEPT_BYTES = 128, 2**30
 #: What is painted where there is no data: about the mean of an aerial photograph.
 _FILL = 90
 
@@ -79,7 +82,7 @@ def _choose_bands(name: str, roles: Sequence[str], bands: Sequence[int] | None) 
         if len(bands) not in (1, 3) or any(band not in range(1, len(roles) + 1) for band in bands):
             raise InputError(
                 f"bands must be one or three numbers from 1 to {len(roles)}, the band count of {name}, "
-                f"not {list(bands)}."
+                f"not {bands!r}."
             )
         return [int(band) for band in bands]
     if set(_COLOURS) <= set(roles):
@@ -88,12 +91,12 @@ def _choose_bands(name: str, roles: Sequence[str], bands: Sequence[int] | None) 
     if len(opaque) not in (1, 3, 4):
         raise InputError(
             f"{name} has {len(opaque)} bands and does not say which are red, green and blue; "
-            "name them, as in bands=(5, 3, 2) or --bands 5 3 2."
+            "name them, as in bands=(5, 3, 2) or --bands 5,3,2."
         )
     if len(opaque) == 4:
         warn(
             f"{name} does not name its four bands, so the first three are read as red, green and blue. "
-            "If blue comes first, give bands=(3, 2, 1) or --bands 3 2 1."
+            "If blue comes first, give bands=(3, 2, 1) or --bands 3,2,1."
         )
     return opaque[:3]
 
@@ -135,11 +138,12 @@ class _ArrayPixels(_Pixels):
     def read(self, window: Window, step: int = 1) -> tuple[Array, Array]:
         part = self._array[:, *window.inside(self._held).slices][:, ::step, ::step]
         values = part[self._chosen]
-        valid = ~np.ma.getmaskarray(values).all(axis=0)
+        valid = ~np.asarray(np.ma.getmaskarray(values).all(axis=0))
         return np.ma.getdata(values), valid & np.ma.filled(part[3] > 0, False) if self._alpha else valid
 
     def identity(self) -> str:
-        return f"{self._chosen} {digest_arrays(np.ma.getdata(self._array), np.ma.getmask(self._array))}"
+        masked = np.asarray(np.ma.getmask(self._array))
+        return f"{self._chosen} {digest_arrays(np.ma.getdata(self._array), masked)}"
 
     def near(self, window: Window) -> Self:
         part = copy.copy(self)
@@ -164,22 +168,37 @@ class _FilePixels(_Pixels):
                     raise InputError(f"{path} holds paletted images; expand them to RGB to join them.")
                 colours = dataset.colormap(self._bands[0])
                 self._palette = np.array([colours[entry] for entry in sorted(colours)], np.uint8).T
-            self._sequential = dataset.driver in ("PNG", "JPEG", "GIF")
-        self._decoded: tuple[Array, Array] | None = None
+            # A window of a PNG or JPEG decodes all before it, and one of a striped TIFF all beside it.
+            self._strip_rows = _STRIP_ROWS if dataset.block_shapes[0][1] >= dataset.width else 0
+            if dataset.driver in ("PNG", "JPEG", "GIF"):
+                check_loadable(self.shape)
+                self._strip_rows = self.shape[0]
+        self._strips: dict[int, tuple[Array, Array]] = {}
 
     def read(self, window: Window, step: int = 1) -> tuple[Array, Array]:
-        if not self._sequential:
+        rows = self._strip_rows
+        if not rows or (step > 1 and rows < self.shape[0]):
             return self._decode(window, step)
-        if self._decoded is None:  # Every window would decode the file from its start.
-            check_loadable(self.shape)
-            self._decoded = self._decode(Window(0, 0, *self.shape), 1)
-        values, valid = (array[..., *window.slices][..., ::step, ::step] for array in self._decoded)
+        parts = []
+        for top in range(window.top // rows * rows, window.bottom, rows):
+            down = slice(max(window.top - top, 0), window.bottom - top, step)
+            parts.append([array[..., down, window.left : window.right : step] for array in self._strip(top)])
+        values, valid = (np.concatenate(arrays, axis=-2) for arrays in zip(*parts, strict=True))
         return values, valid
+
+    def _strip(self, top: int) -> tuple[Array, Array]:
+        if (strip := self._strips.get(top)) is None:
+            strip = self._decode(Window(top, 0, min(top + self._strip_rows, self.shape[0]), self.shape[1]), 1)
+            room = _KEPT_BYTES // (strip[0].nbytes + strip[1].nbytes)
+            # Replaced whole, since other threads may be reading it.
+            self._strips = dict([*self._strips.items(), (top, strip)][-max(room, 1) :])
+        return strip
 
     def _decode(self, window: Window, step: int) -> tuple[Array, Array]:
         shape = [math.ceil(side / step) for side in window.shape]
         part = {"window": window.ranges, "out_shape": (len(self._bands), *shape)}
-        with self.source.open() as dataset:
+        # GDAL's shortcut for whole PNGs takes a truncated file without complaint.
+        with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"), self.source.open() as dataset:
             values = dataset.read(self._bands, **part)
             valid = dataset.read_masks(self._bands, **part).any(axis=0)
         if self._palette is None:
@@ -191,7 +210,7 @@ class _FilePixels(_Pixels):
         return f"{self._bands} {self.source.identity()}"
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_decoded": None}
+        return self.__dict__ | {"_strips": {}}
 
 
 def _tone_curve(pixels: _Pixels) -> tuple[float, float, float]:
@@ -205,7 +224,7 @@ def _tone_curve(pixels: _Pixels) -> tuple[float, float, float]:
         seen = seen[:, (seen != extreme).any(axis=0)]
     if not seen.size:
         return 0, 255, 1
-    low, middle, high = np.percentile(seen, [0.5, 50, 99.5])
+    low, middle, high = np.percentile(seen, [0.5, 50, 99.5]).tolist()
     for full in (1, 255, 65535):  # A finished picture, only stored in a wider type.
         levels = seen * (255 / full)
         if low >= 0 and full / 4 < seen.max() <= full and np.abs(levels - levels.round()).max() < 0.01:
@@ -215,6 +234,17 @@ def _tone_curve(pixels: _Pixels) -> tuple[float, float, float]:
     # Radiance looks dark until its median is lifted to that of a photograph.
     gamma = math.log(_FILL / 255) / math.log((middle - low) / (high - low))
     return low, high, min(max(gamma, 0.45), 1)
+
+
+def _toned(values: Array, low: float, high: float, gamma: float) -> Array:
+    """Bring stored values to 8 bits. Only 0 and negative values become 0, which marks borders."""
+    if values.dtype in (np.uint16, np.int16):
+        every = np.arange(2**16, dtype=np.uint16).view(values.dtype).astype(np.float32)
+        return _toned(every, low, high, gamma)[values.view(np.uint16)]
+    share = np.fmin(np.fmax(values, low), high).astype(np.float32)
+    share = ((share - low) / (high - low)).clip(0, 1) ** gamma
+    levels = np.maximum((255 * share + 0.5).astype(np.uint8), (values > 0) * np.uint8(3 * (low != 0)))
+    return np.asarray(levels * (values != 0))
 
 
 class Image:
@@ -290,17 +320,15 @@ class Image:
 
     def _stored(self, window: Window) -> Array:
         """Read a window of the source as RGBA."""
-        values, valid = self._pixels.read(window)
-        if values.dtype != np.uint8:
+        # Of very fine imagery, 16 samples for each pixel of the grid are enough.
+        values, valid = self._pixels.read(window, max(int(self.pixel_m / max(self._sides) / 4), 1))
+        if values.dtype.kind == "f":
             valid = valid & np.isfinite(values).all(axis=0)
-            low, high, gamma = self._tone
-            share = np.nan_to_num((values.clip(low, high).astype(np.float32) - low) / (high - low))
-            # The darkest ground stays above 0, which is left to borders.
-            floor = 0 if low == 0 else 3 * (values > 0).any(axis=0)
-            levels = np.maximum(255 * share.clip(0, 1) ** gamma + 0.5, floor)
-            values = levels.astype(np.uint8) * values.any(axis=0)
+        if values.dtype != np.uint8:
+            values = np.stack([_toned(band, *self._tone) for band in values])
         planes: Array = cv2.merge([*np.broadcast_to(values, (3, *valid.shape)), valid * np.uint8(255)])
-        planes[~valid] = _FILL, _FILL, _FILL, 0
+        if not valid.all():
+            planes[~valid] = _FILL, _FILL, _FILL, 0
         return planes
 
     def source_window(self, window: Window) -> Window:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 import torch
 
+from roadgraph import InputError
 from roadgraph.nn.devices import for_inference
 from roadgraph.nn.forcenet import (
     ARCHITECTURES,
@@ -38,6 +39,12 @@ def test_blocks_switch_off_and_every_weight_learns(fde, pmse):
     assert (logits.shape, direction.shape) == ((2, 1, 48, 80), (2, 2, 12, 20))
     (logits.square().mean() + direction.square().mean()).backward()
     assert all(weight.grad.isfinite().all() and weight.grad.any() for weight in network.parameters())
+
+
+@pytest.mark.parametrize("sizes", [{"depths": (2, 2)}, {"depths": (2, 2, 10**9)}, {"decoder": (8, 0, 8)}])
+def test_impossible_sizes_are_refused(sizes):
+    with pytest.raises(InputError, match="stages"):
+        Architecture(**sizes)
 
 
 def test_fde_is_a_complex_product_with_a_residual():

@@ -109,6 +109,7 @@ def test_dark_ground_is_not_a_border():
     ("crs", "transform"),
     [
         (32650, Affine(0.3, 0, 500_000, 0, -0.3, 4_000_000)),
+        (32650, Affine(0.1, 0, 500_000, 0, -0.1, 4_000_000)),
         (32650, Affine(2, 0, 500_000, 0, 2, 4_000_000)),
         (32650, Affine.translation(500_000, 4_000_000) @ Affine.rotation(33) @ Affine.scale(0.5, -0.5)),
         (4326, Affine(5e-6, 0, 24.9, 0, -5e-6, 69.6)),
@@ -116,7 +117,7 @@ def test_dark_ground_is_not_a_border():
         (3857, Affine(1.2, 0, 2_770_000, 0, -1.2, 8_440_000)),
         (2249, Affine(2, 0, 775_000, 0, -2, 2_955_000)),
     ],
-    ids=["fine", "south-up", "rotated", "far north", "antimeridian", "mercator", "feet"],
+    ids=["fine", "drone", "south-up", "rotated", "far north", "antimeridian", "mercator", "feet"],
 )
 def test_a_spot_stays_where_it_is_on_the_ground(tmp_path, crs, transform):
     bands = np.full((3, 200, 260), 90, np.uint8)
@@ -138,6 +139,30 @@ def test_a_window_may_overhang():
     assert not image.read(Window(500, 500, 510, 510))[1].any()
 
 
+@pytest.mark.parametrize(("name", "layout"), [("a.tif", {}), ("a.tif", {"tiled": True}), ("a.png", {})])
+def test_windows_of_any_layout_equal_the_array(tmp_path, name, layout):
+    bands = np.tile(PHOTO, (1, 16, 4))
+    image = pickle.loads(pickle.dumps(open_image(save(tmp_path / name, bands, **layout))))
+    for window in (Window(100, 30, 400, 300), Window(153, 0, 231, 9), Window(1000, 200, 1120, 360)):
+        assert np.array_equal(image.read(window)[0], bands.transpose(1, 2, 0)[window.slices])
+
+
+def test_a_folder_of_tiles_is_one_image(tmp_path):
+    save(tmp_path / "west.tif", PHOTO[..., :40])
+    save(tmp_path / "east.tif", PHOTO[:, :30, 40:], UTM @ Affine.translation(40, 0))
+    rgb, valid = whole(tmp_path)
+    assert np.array_equal(rgb[:, valid], PHOTO[:, valid])
+    assert valid.sum() == 70 * 40 + 30 * 50
+
+
+@pytest.mark.parametrize("name", ["a.tif", "a.jpg", "a.png"])
+def test_a_truncated_file_is_an_error(tmp_path, name):
+    path = save(tmp_path / name, PHOTO, None, None)
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    with pytest.raises(InputError, match="Cannot read"):
+        whole(path, resolution_m=1)
+
+
 def test_a_worker_gets_only_its_part_of_an_array():
     image = open_image(np.tile(PHOTO, (1, 12, 12)), resolution_m=0.7, pixel_m=1)
     window = Window(300, 200, 340, 260)
@@ -147,7 +172,7 @@ def test_a_worker_gets_only_its_part_of_an_array():
 
 
 def test_unnamed_bands_are_pointed_out(tmp_path):
-    with pytest.warns(RoadGraphWarning, match="--bands 3 2 1"):
+    with pytest.warns(RoadGraphWarning, match="--bands 3,2,1"):
         open_image(save(tmp_path / "four.tif", PHOTO[[0, 1, 2, 0]].astype(np.uint16)))
     eight = save(tmp_path / "eight.tif", PHOTO[[0, 2, 1, 0, 0, 0, 0, 0]].astype(np.uint16))
     with pytest.raises(InputError, match="8 bands"):
