@@ -15,6 +15,7 @@ from roadgraph.core.arrays import Array, expand
 from roadgraph.core.crs import WGS84, as_crs
 from roadgraph.core.errors import InputError
 from roadgraph.io.tables import X_NAMES, Y_NAMES, find_column, numbers, timestamps
+from roadgraph.io.vectors import table_with_geometry
 
 #: A fix as it was read. Ids are hashes, so that tables agree on them without meeting.
 RECORD = np.dtype([("xy", "f8", 2), ("seconds", "f8"), ("track", "u8"), ("vehicle", "u8")])
@@ -44,8 +45,10 @@ def to_records(
 ) -> tuple[Array, CRS | None]:
     """Read a table's fixes as `RECORD` rows, and tell their coordinate system."""
     found = _find_roles(table, origin, columns)
+    if "x" not in found and type(table) is pd.DataFrame and find_column(table, "geometry", "wkt", "geom"):
+        table = table_with_geometry(table)
     declared = table.attrs.get("crs") if crs is None else crs
-    if isinstance(table, gpd.GeoDataFrame) and "x" not in found and crs is None:
+    if isinstance(table, gpd.GeoDataFrame) and "x" not in found and table.crs is not None and crs is None:
         declared = table.crs
     xy, row, part, rank = _places(table, origin, found)
     system = None if isinstance(declared, str) and declared == "local" else as_crs(declared or WGS84)
@@ -138,7 +141,7 @@ def _places(table: pd.DataFrame, origin: str, found: Mapping[str, Hashable]) -> 
     if not isinstance(table, gpd.GeoDataFrame):
         raise InputError(
             f"{origin} has no longitude and latitude among its columns ({_listed(table)}); "
-            'name them, as in columns={"x": "east", "y": "north"}.'
+            'name them, as in columns={"x": "east", "y": "north"} or --column x=east --column y=north.'
         )
     parts, row = shapely.get_parts(table.geometry.to_numpy(), return_index=True)
     kinds = shapely.get_dimensions(parts)

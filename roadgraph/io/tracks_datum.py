@@ -19,7 +19,7 @@ def to_gcj02(lon_lat: Array) -> Array:
     x, y = (lon_lat - (105, 35)).T
 
     def wave(angle: Array, *terms: tuple[float, float]) -> Array:
-        return np.asarray(sum(size * np.sin(np.pi * angle * rate) for size, rate in terms)) * 2 / 3
+        return np.asarray(sum(size * np.sin(np.pi * angle * rate) for size, rate in terms) * 2 / 3)
 
     both = wave(x, (20, 6), (20, 2)) + 0.1 * x * y
     east = 300 + x + 2 * y + 0.1 * x**2 + 0.1 * np.sqrt(abs(x)) + both

@@ -127,4 +127,7 @@ def _read_geolife(file: Path) -> pd.DataFrame:
     """Read one trip of GeoLife, which keeps each person's in ``<person>/Trajectory``."""
     names = ["lat", "lon", "zero", "feet", "days", "date", "time"]
     person = file.parent if file.parent.name == "Trajectory" else file
-    return pd.read_csv(file, skiprows=6, names=names).assign(trip_id=str(file), vehicle_id=str(person))
+    table = pd.read_csv(file, skiprows=6, names=names)
+    if table.empty:
+        warn(f"{file} holds no fixes.")
+    return table.assign(trip_id=str(file), vehicle_id=str(person))

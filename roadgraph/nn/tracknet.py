@@ -73,7 +73,6 @@ def fit(
     patches: Sequence[Patch],
     *,
     steps: int,
-    start: Mapping[str, Array] | None = None,
     seed: int = 0,
     report: Callable[[int, float], None] | None = None,
 ) -> dict[str, Array]:
@@ -81,7 +80,7 @@ def fit(
     rng = np.random.default_rng(seed)
     weights = {
         name: torch.tensor(value, dtype=torch.float32, requires_grad=True)
-        for name, value in (start or _initial(rng)).items()
+        for name, value in _initial(rng).items()
     }
     hidden = [name for name in network.layer_shapes() if name != "head"]
     optimisers = [
@@ -116,9 +115,10 @@ def _initial(rng: np.random.Generator) -> dict[str, Array]:
 
 def _batch(patches: Sequence[Patch], rng: np.random.Generator) -> Patch:
     """Stack patches down one grid, too far apart to see each other."""
-    chosen, count = [], 0
+    chosen: list[Patch] = []
+    count = 0
     while count < _BATCH_CELLS:
-        keys, features, targets = patches[rng.integers(len(patches))]
+        keys, features, targets = patches[int(rng.integers(len(patches)))]
         chosen.append((keys + 2 * PATCH_CELLS * cells.ROW * len(chosen), features, targets))
         count += len(keys)
     keys, features, targets = (np.concatenate(part)[:_BATCH_CELLS] for part in zip(*chosen, strict=True))

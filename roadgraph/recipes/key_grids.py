@@ -20,7 +20,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("osm", type=Path)
     parser.add_argument("output", type=Path)
-    parser.add_argument("--scenes", type=int, default=100)
+    parser.add_argument("--scenes", type=int, default=60)
     options = parser.parse_args()
     tables: dict[str, list[pd.DataFrame]] = {"key_grids": [], "key_grids_filled": []}
     for scene in scenes(options.osm, options.scenes, np.random.default_rng(1)):

@@ -2,14 +2,25 @@
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
 
+from roadgraph.core.arrays import Array
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
 from roadgraph.tracks.matching import Usage
 
 #: A road is one-way if at least this many passes went one way, and this share of all its passes.
 ONEWAY_PASSES, ONEWAY_SHARE = 4, 0.85
-_WALKING_KPH = 13.0
+#: One from which there is no way back needs more: a few trips may well all end in a cul-de-sac.
+_TRAP_PASSES = 12
+
+
+def strong_pieces(ends: Array, oneway: Array, node_count: int) -> Array:
+    """Number the groups of nodes that can all be reached from each other."""
+    arcs = np.vstack([ends, ends[~oneway, ::-1]])
+    matrix = coo_array((np.ones(len(arcs)), arcs.T), (node_count + 1,) * 2)
+    return np.asarray(connected_components(matrix, connection="strong")[1])
 
 
 def annotate(graph: RoadGraph, usage: Usage) -> RoadGraph:
@@ -31,13 +42,16 @@ def annotate(graph: RoadGraph, usage: Usage) -> RoadGraph:
     forward, backward = (table.pop(name).fillna(0).to_numpy() for name in ("forward", "backward"))
     most = np.maximum(forward, backward)
     oneway = (most >= ONEWAY_PASSES) & (most >= ONEWAY_SHARE * (forward + backward))
-    if (table.speed_kph < _WALKING_KPH).mean() > 0.9:  # People on foot have habits, and no one-way streets.
+    if usage.on_foot:  # People on foot have habits, and no one-way streets.
         oneway[:] = False
     flip = oneway & (backward > forward)
+    ends = np.where(flip[:, None], graph.ends[:, ::-1], graph.ends)
+    piece = strong_pieces(ends, oneway, len(graph.xy))[ends]
+    oneway &= (piece[:, 0] == piece[:, 1]) | (most >= _TRAP_PASSES)
     table = table.fillna({"trips": 0, "vehicles": 0}).astype({"trips": "int64", "vehicles": "int64"})
     return RoadGraph.from_arrays(
         graph.xy,
-        np.where(flip[:, None], graph.ends[:, ::-1], graph.ends),
+        ends,
         graph.lines.take(np.arange(len(flip)), flip),
         table.assign(speed_kph=table.speed_kph.round(1), oneway=oneway, origin="tracks"),
         crs=graph.crs,

@@ -39,7 +39,7 @@ def keys_at(xy: Array, cell_m: float) -> Array:
 def centres(keys: Array, cell_m: float) -> Array:
     """Return the x and y of each cell's centre (equations 8 and 9)."""
     rows, columns = from_keys(keys)
-    return (np.column_stack([columns, rows]) + 0.5) * [cell_m, -cell_m]
+    return np.column_stack([(columns + 0.5) * cell_m, (rows + 0.5) * -cell_m])
 
 
 @kernel

@@ -8,10 +8,12 @@ from roadgraph.core.progress import report, track
 from roadgraph.raster.masks import from_mask
 from roadgraph.tracks import cells, network
 from roadgraph.tracks.loading import Fleet
+from roadgraph.tracks.smoothing import smooth
 from roadgraph.tracks.traffic import Traffic
 
 #: The trace is generous, since matching then removes what no trip needs.
-THRESHOLD, WEAK_THRESHOLD = 0.35, 0.15
+THRESHOLD, WEAK_THRESHOLD = 0.25, 0.1
+_SMOOTHING_M = 4.0
 
 
 def draft_graph(fleet: Fleet) -> RoadGraph:
@@ -35,4 +37,6 @@ def trace(keys: Array, chances: Array, crs: object) -> RoadGraph:
     if not len(cell):
         return RoadGraph.empty(crs)
     evidence = cells.as_evidence(rows, columns, chances[cell, part], network.FINE_M, crs)
-    return from_mask(evidence, threshold=THRESHOLD, weak_threshold=WEAK_THRESHOLD)
+    graph = from_mask(evidence, threshold=THRESHOLD, weak_threshold=WEAK_THRESHOLD)
+    lines = smooth(graph.lines, _SMOOTHING_M)
+    return RoadGraph.from_arrays(graph.xy, graph.ends, lines, graph.edges[["support"]], crs=crs)

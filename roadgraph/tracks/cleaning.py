@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from roadgraph.core.arrays import Array, run_starts
+from roadgraph.core.errors import InputError
 from roadgraph.core.jit import kernel
 
 if TYPE_CHECKING:
@@ -73,6 +74,7 @@ def clean(fixes: Fixes, *, spacing_m: float) -> tuple[Trips, Counter[str]]:
     timed = ~np.isnan(seconds)
     keep(timed | (np.bincount(track, timed) == 0)[track], "without a time")
     seconds = _usable_times(seconds, track)
+    _refuse_zigzags(xy, track)
     keep(_tame(xy, seconds, track), "wild")
     keep(_moving(xy, seconds, track), "parked")
     track = _split(xy, seconds, track)
@@ -82,6 +84,19 @@ def clean(fixes: Fixes, *, spacing_m: float) -> tuple[Trips, Counter[str]]:
     keep(np.repeat(np.hypot(*span.T) >= SHORTEST_TRIP_M, np.diff(starts, append=len(xy))), "isolated")
     starts = np.flatnonzero(np.diff(track, prepend=-1))
     return Trips(xy, seconds, np.r_[starts, len(xy)], fixes.vehicle[order[starts]]), +dropped
+
+
+def _refuse_zigzags(xy: Array, track: Array) -> None:
+    """Refuse tracks that mostly leap to and fro, which would draw roads where nobody went."""
+    step, within = np.diff(xy, axis=0), track[2:] == track[:-2]
+    leap = np.einsum("ij,ij->i", step, step) > 100**2
+    leaps = within & leap[1:] & leap[:-1]
+    back = leaps & (np.einsum("ij,ij->i", step[1:], step[:-1]) < 0)
+    if back.sum() > max(20, 0.55 * leaps.sum(), 0.3 * within.sum()):
+        raise InputError(
+            "Consecutive fixes leap to and fro. Either several vehicles are mixed, or the rows are out of "
+            'order and have no times. Name the missing column, as in columns={"vehicle": "imei"}.'
+        )
 
 
 def _usable_times(seconds: Array, track: Array) -> Array:

@@ -9,7 +9,6 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.io.tracks import TrackFormat
 from roadgraph.models.forest import Forest, shipped_forest
 from roadgraph.tracks import network, traffic
-from roadgraph.tracks.attributes import annotate
 from roadgraph.tracks.centrelines import draft_graph
 from roadgraph.tracks.keygrids import as_classifier, trace_key_grids
 from roadgraph.tracks.loading import around, open_fleet
@@ -85,7 +84,7 @@ def from_tracks(
         graph = RoadGraph.empty(fleet.crs)
         if len(fleet):
             graph = draft_graph(fleet) if forest is None else trace_key_grids(fleet, forest, fleet.crs)
-        graph = annotate(*(refine if forest is None else survey)(graph, fleet, min_vehicles))
+        graph = (refine if forest is None else survey)(graph, fleet, min_vehicles)
     if graph.is_empty:
         advice = f" None was used by {min_vehicles} vehicles." if min_vehicles > 1 and len(fleet) else ""
         warn(f"No roads were found: {fleet.summary()}.{advice}")

@@ -59,7 +59,7 @@ class Fleet:
         if sum(lost.values()) > _USUAL_FAULTS * self.facts["fixes"]:
             warn(
                 f"Many fixes could not be used: {self.summary()}. A trip needs fixes at most 3 minutes and "
-                "1.5 km apart. If several vehicles share a table, name their column with columns=."
+                "1.5 km apart."
             )
         elif lost := {cause: n for cause, n in lost.items() if cause not in ("wild", "isolated")}:
             warn("Left out fixes: " + ", ".join(f"{n:,} {cause}" for cause, n in lost.items()) + ".")

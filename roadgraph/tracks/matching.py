@@ -10,9 +10,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadgraph.core.arrays import Array, offsets_of
+from roadgraph.core.arrays import Array, offsets_of, run_starts
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
+from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import Arcs, Search, build_arcs, dijkstra, new_search
 from roadgraph.core.progress import track
@@ -27,6 +28,7 @@ _FIX_COST_M = 20.0
 _INDEPENDENT_M = 60.0
 _OFF_ROAD_COST = 3.0
 _LEAVING_COST_M = 40.0
+_RUNNING_KPH = 14.0
 #: The borders of the speed histogram's bins in km/h, 5% apart.
 _SPEEDS = np.geomspace(0.5, 260, 129)
 
@@ -50,7 +52,18 @@ class Usage(NamedTuple):
     vehicles: Array
     #: Passes from ``u`` to ``v``, and back, as two columns.
     passes: Array
+    #: The fixes of each direction, and the sum of their distances to the right of the stretch.
+    fixes: Array
+    offsets: Array
     speed_kph: Array
+
+    @property
+    def on_foot(self) -> bool:
+        """Whether nearly every road was travelled no faster than people run."""
+        return bool(
+            (self.speed_kph < _RUNNING_KPH) @ (trips := np.bincount(self.edge, self.trips))
+            > 0.85 * trips.sum()
+        )
 
 
 def count_usage(graph: RoadGraph, batches: Iterable[Trips], cost: Array) -> Usage:
@@ -58,11 +71,12 @@ def count_usage(graph: RoadGraph, batches: Iterable[Trips], cost: Array) -> Usag
     edge, along, _ = graph.lines.sample(STRETCH_M)
     first = offsets_of(np.bincount(edge))
     counts, speeds = np.zeros((len(edge), 4), np.int64), np.zeros((len(cost), len(_SPEEDS) + 1), np.float32)
-    index = LineIndex(graph.lines)
+    index, lanes = LineIndex(graph.lines), np.zeros((2, len(edge), 2))
     for trips in track(batches, "Matching trips"):
         legs = match(graph, index, trips, cost)
         trip, metres = trips.trip[legs.fix], abs(legs.stop - legs.start)
         _count(legs, trip, trips.vehicle[trip], first, graph.lines.length, counts)
+        lanes += _lanes(graph.lines, first, legs, trips.xy)
         # The matched route falls short of the chord only where it was cut at the end of a road.
         driven = np.bincount(legs.fix, metres)[legs.fix]
         driven = np.maximum(driven, np.hypot(*(trips.xy[legs.fix + 1] - trips.xy[legs.fix]).T))
@@ -73,7 +87,28 @@ def count_usage(graph: RoadGraph, batches: Iterable[Trips], cost: Array) -> Usag
             speeds.ravel(), legs.edge[timed] * speeds.shape[1] + speed, metres[timed].astype(np.float32)
         )
     xy, heading = graph.lines.interpolate(edge, along), graph.lines.tangent(edge, along)
-    return Usage(edge, xy, heading, counts[:, 0], counts[:, 1], counts[:, 2:], _median_speeds(speeds))
+    return Usage(
+        edge,
+        xy,
+        heading,
+        counts[:, 0],
+        counts[:, 1],
+        counts[:, 2:],
+        lanes[0],
+        lanes[1],
+        _median_speeds(speeds),
+    )
+
+
+def _lanes(lines: Lines, first: Array, legs: Legs, xy: Array) -> Array:
+    """Count the fixes of each stretch and direction, and sum how far to its right they lie."""
+    fix, edge, start, stop = (part[run_starts(legs.fix) & (legs.start != legs.stop)] for part in legs)
+    away, heading = xy[fix] - lines.interpolate(edge, start), lines.tangent(edge, start)
+    right = np.clip(away[:, 0] * heading[:, 1] - away[:, 1] * heading[:, 0], -15, 15)
+    count = np.diff(first)[edge]
+    stretch = first[edge] + np.minimum(start / lines.length[edge] * count, count - 1).astype(np.int64)
+    slot = 2 * stretch + (stop < start)
+    return np.reshape([np.bincount(slot, each, 2 * first[-1]) for each in (None, right)], (2, -1, 2))
 
 
 def _median_speeds(histogram: Array) -> Array:

@@ -41,39 +41,43 @@ def thin(keys: Array) -> Array:
     """
     ring = cells.neighbours(keys)[:, _RING]
     alive = np.append(np.ones(len(keys), bool), False)
-    peel, block, triangle = _rules()
-    for rule, sides in ((peel, (0, 4, 2, 6)), (block, (-1,)), (triangle, (-1,))):
-        while sum(_remove(ring, alive, rule, side) for side in sides):
+    for rule, safe, sides in _rules():
+        while sum(_remove(ring, alive, rule, safe, side) for side in sides):
             pass
     skeleton: Array = keys[alive[:-1]]
     return skeleton
 
 
 @cache
-def _rules() -> tuple[Array, Array, Array]:
-    """Tabulate, for each pattern of neighbours, whether each rule removes the cell."""
+def _rules() -> list[tuple[Array, Array, tuple[int, ...]]]:
+    """Tabulate by pattern of neighbours which cells each rule picks, and when it is safe to remove one."""
     on = (np.arange(256)[:, None] >> np.arange(8) & 1).astype(bool)
     side, corner, next_side = on[:, ::2], on[:, 1::2], np.roll(on[:, ::2], -1, axis=1)
     # Yokoi's connectivity numbers are 1 where a cell can go without changing the topology.
     simple_4 = (side & ~(corner & next_side)).sum(axis=1) == 1
     simple_8 = (~side & (corner | next_side)).sum(axis=1) == 1
-    return (
-        simple_4 & simple_8 & (side.sum(axis=1) > 1),
-        simple_8 & (side & corner & next_side).any(axis=1),
-        simple_8 & (side & next_side).any(axis=1),
-    )
+    block, triangle = (side & corner & next_side).any(axis=1), (side & next_side).any(axis=1)
+    return [
+        (side.sum(axis=1) > 1, simple_4 & simple_8, (0, 4, 2, 6)),
+        (block, block & simple_8, (-1,)),
+        (triangle, triangle & simple_8, (-1,)),
+    ]
 
 
 @kernel
-def _remove(ring: Array, alive: Array, rule: Array, side: int) -> int:
+def _pattern(ring: Array, alive: Array, cell: int) -> int:
+    pattern = 0
+    for bit in range(8):
+        pattern |= alive[ring[cell, bit]] << bit
+    return pattern
+
+
+@kernel
+def _remove(ring: Array, alive: Array, rule: Array, safe: Array, side: int) -> int:
     """Apply a rule to the cells that are open on one side (or, for -1, to all); count those removed."""
     exposed = [i for i in range(len(ring)) if alive[i] and (side < 0 or not alive[ring[i, side]])]
     removed = 0
-    for i in exposed:
-        pattern = 0
-        for bit in range(8):
-            pattern |= alive[ring[i, bit]] << bit
-        if rule[pattern]:
-            alive[i] = False
-            removed += 1
+    for cell in [i for i in exposed if rule[_pattern(ring, alive, i)]]:
+        alive[cell] = not safe[_pattern(ring, alive, cell)]
+        removed += not alive[cell]
     return removed

@@ -111,7 +111,7 @@ def predict(keys: Array, features: Array, weights: Mapping[str, Array]) -> Array
                 rows = slice(start, start + _CHUNK)
                 np.matmul(x.take(table[rows], axis=0).reshape(-1, len(matrix)), matrix, out=y[rows])
         y += weights[f"{name}_bias"]
-        return y  # type: ignore[no-any-return]
+        return y
 
     chances = np.empty((len(keys), FINE**2 + 1), np.float32)
     for start in range(0, len(keys), _BAND_CELLS):

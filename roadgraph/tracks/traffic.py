@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError
 from roadgraph.core.jit import kernel
 from roadgraph.tracks import cells
 from roadgraph.tracks.cleaning import distance
@@ -24,6 +25,9 @@ CELL_M = 7.5
 
 SPACING_M = 12.0
 """The least distance between the fixes that the channels expect."""
+
+MOST_CELLS = 1 << 25
+"""Some 50,000 km of road, at about 450 bytes a cell."""
 
 CHANNELS = (
     *("fixes", "fixes_cos2", "fixes_sin2"),
@@ -67,6 +71,11 @@ class Traffic:
             if self._used[0] + _STEP_PAGES >= len(self._pages):
                 self._pages = _doubled(self._pages)
             if self._used[1] + _STEP_CELLS >= len(self._sums):
+                if len(self._sums) >= MOST_CELLS:
+                    raise InputError(
+                        f"The tracks cover over {MOST_CELLS * CELL_M**2 / 1e6:,.0f} km2 of ground, too much "
+                        "for one run. Take a region at a time with within=."
+                    )
                 self._places, self._sums = _doubled(self._places), _doubled(self._sums)
             store = self._directory, self._pages, self._places, self._sums, self._used
             done = _draw(uv, trip, done, store)
@@ -82,7 +91,7 @@ class Traffic:
         keys, order = keys[order], order + 1
         blocks, parent = cells.coarsen(keys, 4)
         peak = np.full(len(blocks) + 1, _BUSIEST, np.float32)
-        np.maximum.at(peak, parent, self._sums[order, :, 3].max(axis=1))
+        np.maximum.at(peak, parent, self._sums[: self._used[1], :, 3].max(axis=1)[order])
         around = cells.neighbours(blocks)
         peak[:-1] = peak[around].max(axis=1)
         level = np.where(around >= 0, peak[around], peak[:-1, None]).mean(axis=1)
