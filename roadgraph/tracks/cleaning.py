@@ -92,7 +92,8 @@ def _refuse_zigzags(xy: Array, track: Array) -> None:
     leap = np.einsum("ij,ij->i", step, step) > 100**2
     leaps = within & leap[1:] & leap[:-1]
     back = leaps & (np.einsum("ij,ij->i", step[1:], step[:-1]) < 0)
-    if back.sum() > max(20, 0.55 * leaps.sum(), 0.3 * within.sum()):
+    # Points in random order turn back three times in four.
+    if back.sum() > max(20, 0.67 * leaps.sum(), 0.5 * within.sum()):
         raise InputError(
             "Consecutive fixes leap to and fro. Either several vehicles are mixed, or the rows are out of "
             'order and have no times. Name the missing column, as in columns={"vehicle": "imei"}.'

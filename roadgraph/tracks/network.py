@@ -32,7 +32,7 @@ FINE = 3
 FINE_M = CELL_M / FINE
 
 _REACH = 64  # No output depends on a cell that is more rows away than this.
-_BAND_CELLS = 400_000
+_BAND_CELLS = 150_000
 _CHUNK = 1024  # Rows gathered at once: they stay in the processor's cache.
 
 
