@@ -11,7 +11,7 @@ import roadgraph as rg
 from benchmarks.common import data_folder, markdown
 
 FITTED_ON = ("auckland", "bucaramanga", "liege", "salt_lake_city")
-JUDGED_ON = ("baltimore", "malta", "porto_alegre", "douala")
+JUDGED_ON = ("baltimore", "malta", "porto_alegre", "douala", "rhine_neckar", "wuhan")
 
 
 def city(name: str) -> rg.RoadGraph:

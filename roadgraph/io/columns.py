@@ -124,7 +124,7 @@ def pack_table(table: gpd.GeoDataFrame) -> tuple[pa.Table, list[dict[str, Any]]]
 def unpack_table(stored: pa.Table, notes: list[dict[str, Any]], crs: Any) -> gpd.GeoDataFrame:
     """Undo `pack_table`. Columns that another program has since added are read as they are."""
     noted = {note["field"]: note for note in notes}
-    ids = next(name for name in stored.column_names if name in ("node_id", "edge_id"))
+    ids = next(name for name in stored.column_names if name in ("node_id", "edge_id", "edit_id"))
     columns: dict[Hashable, Any] = {}
     for field in stored.drop_columns([ids, "geometry"]).column_names:
         if note := noted.get(field):

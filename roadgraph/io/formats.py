@@ -4,6 +4,7 @@ import os
 from pathlib import Path
 from typing import Any
 
+from roadgraph.core.edits import Edits
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, check_output, existing
 from roadgraph.core.graph import RoadGraph
@@ -24,18 +25,23 @@ _WRITERS = {
 }
 
 
-def write(graph: RoadGraph, path: FilePath) -> None:
+def write(graph: RoadGraph | Edits, path: FilePath) -> None:
     """Save or export a graph. The file is replaced only once the new one is whole.
 
     Parameters
     ----------
     graph
-        The graph.
+        The graph; or `Edits`, which go to `write_edits`.
     path
         ``.gpkg`` and ``.parquet`` keep everything, and a GeoPackage keeps its other layers.
         ``.geojson``, ``.graphml``, ``.csv`` (a pgRouting edge table), ``.osm.pbf`` and ``.osm`` are
         for other programs.
     """
+    if isinstance(graph, Edits):
+        from roadgraph.io.edits import write_edits
+
+        write_edits(graph, path)
+        return
     if not isinstance(graph, RoadGraph):
         raise InputError(f"write takes a RoadGraph and then a path, not a {type(graph).__name__} first.")
     check_writable(path)

@@ -66,7 +66,7 @@ def from_osm(
     path = existing(path)
     area = None if within is None else as_area(within, WGS84)
     ways = read_ways(path, highways=_highways(roads, grades), keys=_keys(tags))
-    graph = _graph_of(ways, area, grades, crs, keep_areas=roads == "all")
+    graph = _graph_of(ways, area, grades, crs, roads)
     if area is None and (bounds := read_bounds(path)) is not None:
         graph = graph.replace(footprint=_footprint(bounds, graph))
     if graph.is_empty:
@@ -117,7 +117,7 @@ def fetch_osm(
     table = pd.DataFrame([step[2] for step in steps]).drop(columns=["length", "reversed"], errors="ignore")
     table = table.replace({"oneway": {"-1": "yes", "reverse": "yes"}})  # osmnx has turned these round.
     ways = Ways(table, np.arange(len(node)) // 2, node, lonlat)
-    return merge_chains(_graph_of(ways, outline, grades, crs, keep_areas=roads == "all"))
+    return merge_chains(_graph_of(ways, outline, grades, crs, roads))
 
 
 def _highways(roads: str | Collection[str], grades: Mapping[str, str]) -> list[str] | None:
@@ -144,9 +144,11 @@ def _footprint(bounds: Any, graph: RoadGraph) -> Any:
     return reproject_area(bounds, WGS84, graph.crs) if east - west < 60 and not graph.is_empty else None
 
 
-def _graph_of(ways: Ways, area: Any, grades: Mapping[str, str], crs: Any, *, keep_areas: bool) -> RoadGraph:
+def _graph_of(
+    ways: Ways, area: Any, grades: Mapping[str, str], crs: Any, roads: str | Collection[str]
+) -> RoadGraph:
     known = np.isfinite(ways.lonlat[:, 0])
-    if not keep_areas and "area" in ways.tags:
+    if roads != "all" and "area" in ways.tags:
         known &= (ways.tags["area"] != "yes").to_numpy()[ways.way]
     around = ways.lonlat[known] if area is None else shapely.get_coordinates(area)
     crs = as_crs(crs) or metric_crs(WGS84, around)
@@ -177,7 +179,8 @@ def _graph_of(ways: Ways, area: Any, grades: Mapping[str, str], crs: Any, *, kee
         columns.assign(u=u, v=v, oneway=direction != 0, origin="osm"),
         geometry=gpd.array.GeometryArray(lines.to_shapely(), crs),
     )
-    graph = RoadGraph(nodes.set_axis(ids), edges, meta={"source": "osm", "credit": CREDIT})
+    meta = {"source": "osm", "credit": CREDIT, "roads": roads if isinstance(roads, str) else list(roads)}
+    graph = RoadGraph(nodes.set_axis(ids), edges, meta=meta)
     return graph if area is None else graph.clip(area)
 
 

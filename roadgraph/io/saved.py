@@ -82,7 +82,10 @@ def write_layers(
 
 def read_geopackage(path: Path) -> RoadGraph | None:
     """Read a saved graph, or give None if the file is not one."""
-    if not {"nodes", "edges"} <= set(pyogrio.list_layers(path)[:, 0]):
+    layers = set(pyogrio.list_layers(path)[:, 0])
+    if layers == {"edits"}:
+        raise InputError(f"{path.name} holds edits, not a graph; open it with `read_edits`.")
+    if not {"nodes", "edges"} <= layers:
         return None
     info = pyogrio.read_info(path, layer="edges")
     if _KEY not in (info["layer_metadata"] or {}):

@@ -15,6 +15,9 @@ from roadgraph.core.progress import track
 from roadgraph.core.speeds import known_speeds
 from roadgraph.routing.network import Network
 
+#: The correlation between the draws of any two roads' grades.
+_SHARED_DOUBT = 0.5
+
 
 @dataclass(frozen=True)
 class Interval:
@@ -58,8 +61,11 @@ def draw_roads(graph: RoadGraph, interval: Interval) -> Iterator[tuple[Array, Ar
     """Yield, for each draw, every edge's position in `GRADES` (-1 if not drawn) and whether it exists.
 
     A grader that is wrong about one edge is mostly wrong about the whole road, so the edges of a stroke
-    share one random number. Independent edges would average out, and give ranges far too narrow.
+    share one random number. It also errs one way over a whole city, so the strokes' numbers are
+    correlated. Independent draws would average out, and give ranges that are too narrow.
     """
+    from scipy.special import ndtr, ndtri
+
     edges, rng = graph.edges, np.random.default_rng(interval.seed)
     chance = guessed_links(edges)
     odds = edges.reindex(columns=PROBABILITY_COLUMNS).to_numpy(float, na_value=np.nan).cumsum(axis=1)
@@ -79,8 +85,10 @@ def draw_roads(graph: RoadGraph, interval: Interval) -> Iterator[tuple[Array, Ar
         steps = (np.arange(interval.draws, dtype=np.float32) + 0.5) / interval.draws
         return rng.permuted(np.tile(steps, (group.max(initial=0) + 1, 1)), axis=1).T
 
+    own, shared = ndtri(spread(stroke)), ndtri(spread(np.zeros(1, np.int64)))
+    by_strokes = ndtr(np.sqrt(1 - _SHARED_DOUBT) * own + np.sqrt(_SHARED_DOUBT) * shared)
     for by_stroke, by_link in track(
-        zip(spread(stroke), spread(link), strict=True), "Drawing graphs", interval.draws
+        zip(by_strokes, spread(link), strict=True), "Drawing graphs", interval.draws
     ):
         grade = (by_stroke[stroke, None] * odds[:, -1:] > odds[:, :-1]).sum(axis=1)
         exists = np.ones(len(edges), bool)

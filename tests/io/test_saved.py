@@ -159,6 +159,12 @@ def test_other_programs_open_the_files(tmp_path):
         assert (table.crs, table.tags[0], table.edge_id[0]) == (32633, '["x", "y"]', 10)
 
 
+def test_edits_are_not_read_as_roads(tmp_path):
+    lines([(0, 0), (1, 1)], crs=4326).to_file(tmp_path / "e.gpkg", layer="edits")
+    with pytest.raises(rg.InputError, match="read_edits"):
+        rg.read(tmp_path / "e.gpkg")
+
+
 def test_other_layers_stay_and_edits_by_a_gis_are_read(tmp_path):
     path = tmp_path / "g.gpkg"
     lines([(0, 0), (1, 1)], crs=4326).to_file(path, layer="rivers")
