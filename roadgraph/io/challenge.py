@@ -117,12 +117,12 @@ def read_submission(
     name, wkt = find_column(table, "ImageId"), find_column(table, "WKT_Pix")
     if name is None or wkt is None:
         raise InputError(f"{file.name} needs the columns ImageId and WKT_Pix, but has {list(table.columns)}.")
-    text = table[wkt].astype("str").str.strip().replace("", np.nan).fillna("LINESTRING EMPTY")
+    text = table[wkt].astype("str").fillna("").str.strip()
     shapes = shapely.from_wkt(text.to_numpy(object), on_invalid="ignore")
     if (wrong := (shapely.get_dimensions(shapes) != 1) | table[name].isna().to_numpy()).any():
         row = int(wrong.argmax())
         raise InputError(
-            f"Row {row + 1} of {file.name} needs an ImageId and a LINESTRING in quotes, "
+            f"Row {row + 1} of {file.name} needs an ImageId and a LINESTRING (in quotes, or EMPTY), "
             f"but has {table[name].iloc[row]} and {text.iloc[row][:50]!r}."
         )
     metres, seconds = find_column(table, "length_m"), find_column(table, "travel_time_s", "time_s")

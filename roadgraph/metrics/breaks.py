@@ -33,9 +33,11 @@ def error_map(maps: Overlay, buffer_m: float) -> gpd.GeoDataFrame:
     }
     lines = Lines.concat(list(parts.values()))
     status = np.repeat(list(parts), [len(part) for part in parts.values()])
-    return gpd.GeoDataFrame(
+    table = gpd.GeoDataFrame(
         {"status": status, "length_m": lines.length}, geometry=lines.to_shapely(), crs=maps.crs
     )
+    table.attrs["credit"] = maps.truth.graph.meta.get("credit") or maps.proposal.graph.meta.get("credit", "")
+    return table
 
 
 def find_breaks(maps: Overlay, settings: AplsSettings, seed: int) -> gpd.GeoDataFrame:

@@ -82,7 +82,10 @@ def _covering(noun: str, grid: Any, crs: Any, bounds: Array) -> Window:
     """Give the window of an image's or a mask's grid that covers the bounds."""
     if (grid.crs is None) != (crs is None):
         raise InputError(f"The {noun} and the roads must both be georeferenced, or neither.")
-    corners = apply_affine(~grid.transform, reproject(_outline(bounds), crs, grid.crs))
+    if isinstance(grid, Evidence):
+        corners = grid.to_pixels(_outline(bounds), crs)
+    else:
+        corners = apply_affine(~grid.transform, reproject(_outline(bounds), crs, grid.crs))
     corners = np.nan_to_num(corners, posinf=0, neginf=0).clip(0, grid.shape[::-1])
     (left, top), (right, bottom) = np.floor(corners.min(axis=0)), np.ceil(corners.max(axis=0))
     if left >= right or top >= bottom:

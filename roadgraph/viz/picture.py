@@ -124,7 +124,7 @@ def _new_axes(scene: Scene, shown: bool) -> Axes:
     if shown:
         from matplotlib import pyplot
 
-        figure = pyplot.figure(figsize=(size[0], size[1] + 1), layout="constrained")
+        figure = pyplot.figure(figsize=(size[0], size[1] + 1), layout="compressed")
         return figure.add_subplot()
     return Figure(figsize=tuple(size)).add_axes((0, 0, 1, 1))
 
@@ -196,7 +196,7 @@ def _draw_points(ax: Axes, layer: Layer, xy: Array, row: Array, height: int) -> 
         dots.set(linewidth=float(across > 5), alpha=layer.opacity, zorder=height, rasterized=len(xy) > 5000)
         return
     halo = {"path_effects": [patheffects.withStroke(linewidth=3, foreground="white")], "zorder": height}
-    ax.scatter(x, y, 190, facecolors="none", edgecolors=colours, linewidths=1.2).set(**halo)
+    ax.scatter(x, y, 190, facecolors="none", edgecolors=layer.styles[0].colour, linewidths=1.2).set(**halo)
     for point, rank in zip(xy, row + 1, strict=True):
         label = ax.annotate(str(rank), point, (6.5, 6), textcoords="offset points")
         label.set(color=INK, size=9, weight="bold", **halo)

@@ -146,9 +146,10 @@ def compose(
     if not layers:
         raise InputError("There is nothing to draw; give a graph, a report or edits.")
 
+    meta = {} if roads is None else roads.meta
+    sources = [meta, *(layer.table.attrs for layer in layers)]
     crs = metric_crs(layers[0].table.crs, shapely.get_coordinates(layers[0].table.geometry.to_numpy()))
     layers = [_tidied(layer, crs) for layer in layers if len(layer.table)]
-    meta = {} if roads is None else roads.meta
     box = _extent(layers, roads)
     around = box + np.array([-1, -1, 1, 1]) * max(*(box[2:] - box[:2]) / 2, 100)
     backdrops = [
@@ -159,9 +160,10 @@ def compose(
     # An image that ends near the roads is shown whole, and a larger one fills the frame.
     whole = [b.bounds for b in backdrops if ((b.bounds - around) * [1, 1, -1, -1] > 0).all()]
     bounds = _framed(_union([box, *whole]), margin=0.0 if whole else _MARGIN)
+    credit = next((str(facts["credit"]) for facts in sources if facts.get("credit")), "")
     photo = any(backdrop.name == "Image" for backdrop in backdrops)
     layers = sorted(map(_brightened, layers) if photo else layers, key=_height)
-    return Scene(layers, bounds, backdrops, str(meta.get("credit", "")), look.INK if photo else None)
+    return Scene(layers, bounds, backdrops, credit, look.INK if photo else None)
 
 
 def _brightened(layer: Layer) -> Layer:

@@ -12,7 +12,7 @@ from roadgraph.core.arrays import Array
 PAPER, INK, MUTED = "#f8f6f1", "#22303c", "#6b7680"
 VERMILION, ORANGE, BLUE, SKY, GREEN, PURPLE = "#c9400c", "#e69f00", "#0072b2", "#56b4e9", "#009e73", "#cc79a7"
 SLATE, GREY, _MATCHED = "#66778a", "#b4b9bf", "#98a1aa"
-INDIGO, PLUM, WINE = "#332288", "#aa4499", "#882255"
+INDIGO, PLUM, WINE, OLIVE = "#332288", "#aa4499", "#882255", "#999933"
 
 
 class Style(NamedTuple):
@@ -37,8 +37,8 @@ ERROR_STYLES = {
 EDIT_STYLES = {
     "end_to_end": Style("Gap closed", GREEN, 3.0),
     "end_to_side": Style("End joined to a road", SKY, 3.0),
-    "junction": Style("Junction restored", PLUM, 3.0),
-    "path": Style("Faint road followed", INDIGO, 3.0),
+    "junction": Style("Junction restored", INDIGO, 3.0),
+    "path": Style("Faint road followed", OLIVE, 3.0),
     "new_road": Style("New road", BLUE, 2.6),
     "fragment": Style("Fragment removed", PURPLE, 2.4, dashed=True),
     "unseen": Style("Road not seen", WINE, 2.0, dashed=True),
@@ -46,8 +46,14 @@ EDIT_STYLES = {
 CATEGORY_COLOURS = (BLUE, ORANGE, GREEN, VERMILION, SKY, PURPLE, INK)
 _VIRIDIS = ("#440154", "#443983", "#31688e", "#21918c", "#35b779", "#8fcf3c", "#e3c000")
 _CLASSES = 6
-#: Over a photograph, lines get a dark casing, and the greys that would vanish in it turn white.
-ON_PHOTOGRAPH = {SLATE: "#ffffff", _MATCHED: "#ffffff", VERMILION: "#f0561d", BLUE: "#2a9df4"}
+#: Over a photograph, lines get a dark casing, and colours that would vanish in it are lightened.
+ON_PHOTOGRAPH = {
+    SLATE: "#ffffff",
+    _MATCHED: "#ffffff",
+    VERMILION: "#f0561d",
+    BLUE: "#2a9df4",
+    INDIGO: "#8f7cff",
+}
 
 
 def by_name(values: pd.Series, styles: Mapping[str, Style], other: str) -> tuple[list[Style], Array]:

@@ -117,7 +117,11 @@ def test_a_submission_round_trips_on_the_ground(tmp_path):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("id,wkt\na,POINT (0 0)\n", "needs the columns"), (CSV.replace("100 300)", "100"), "Row 2 of")],
+    [
+        ("id,wkt\na,POINT (0 0)\n", "needs the columns"),
+        (CSV.replace("100 300)", "100"), "Row 2 of"),
+        (CSV.replace("LINESTRING EMPTY", ""), "Row 3 of"),
+    ],
 )
 def test_a_bad_submission_names_its_fault(tmp_path, text, message):
     (tmp_path / "a.csv").write_text(text)

@@ -103,6 +103,22 @@ def test_a_mask_given_as_the_image_is_drawn_as_a_mask(tmp_path):
     assert colours(as_image, (50, 7), (50, 60)) == colours(as_mask, (50, 7), (50, 60)) != [styles.PAPER] * 2
 
 
+def test_a_south_up_mask_across_the_antimeridian():
+    values = np.zeros((200, 200), bool)
+    values[:100, 100:] = True  # The south-east.
+    mask = rg.Raster(values, Affine(2e-5, 0, 179.998, 0, 2e-5, -17.002), 4326)
+    graph = rg.from_lines(lines([(179.998, -16.999), (-179.998, -16.999), (-179.998, -17.002)], crs=4326))
+    places = gpd.GeoSeries.from_xy([-179.9995, 179.9995], [-17.0003] * 2, crs=4326).to_crs(graph.crs)
+    east, west = colours(draw(graph, mask=mask), *places.get_coordinates().to_numpy(), origin=(0, 0))
+    assert east != west == styles.PAPER
+
+
+def test_openstreetmap_is_credited():
+    town = rg.sample()
+    for shown in (town, rg.score(town.replace(meta={}), town, metrics=["buffer"])):
+        assert any("OpenStreetMap" in text.get_text() for text in draw(shown).texts)
+
+
 def test_text_is_not_taken_for_mathematics():
     ax = draw(village().assign(kind=["_hidden", r"$\bad{$"] * 3), column="kind", title=r"$\worse{$")
     FigureCanvasAgg(ax.figure).draw()
