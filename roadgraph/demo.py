@@ -71,7 +71,9 @@ def _draw(path: Path, mask: Path, tracks: Path, graph: rg.RoadGraph, scores: pd.
     left, middle, right = figure.subplots(1, 3, sharex=True, sharey=True)
     fixes = reproject(pd.read_csv(tracks)[["lon", "lat"]].to_numpy(), WGS84, graph.crs)
     middle.scatter(*fixes.T, s=1.2, color="#333333", alpha=0.35, linewidths=0)
-    rg.plot(mask=mask, ax=left, legend=False)
+    raster = rg.open_mask(mask).load()
+    (west, north), (east, south) = raster.transform @ (0, 0), raster.transform @ raster.shape[::-1]
+    left.imshow(raster.values, cmap="Greys", extent=(west, east, south, north))
     rg.plot(graph, ax=right)
     titles = (
         "Road mask with gaps (simulated)",

@@ -63,7 +63,8 @@ class RasterSource:
     def open(self) -> Iterator[Any]:
         """Open as a rasterio dataset; a failure to read, then or later, names the file."""
         try:
-            with open_dataset(self._name) as dataset:
+            # GDAL's shortcut for whole PNGs reads a truncated one without complaint.
+            with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"), open_dataset(self._name) as dataset:
                 yield dataset
         except rasterio.errors.RasterioError as error:
             raise InputError(f"Cannot read {self.path} as a raster: {error.__cause__ or error}") from error

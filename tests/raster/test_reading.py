@@ -173,3 +173,10 @@ def test_a_full_disk_is_an_error_and_leaves_the_earlier_file(tmp_path):
             finally:
                 resource.setrlimit(resource.RLIMIT_FSIZE, limits)
         assert [file.read_bytes() for file in tmp_path.iterdir()] == [earlier]
+
+
+def test_a_truncated_png_is_refused(tmp_path):
+    whole = cv2.imencode(".png", np.random.default_rng(0).integers(0, 256, (99, 99), np.uint8))[1].tobytes()
+    (tmp_path / "m.png").write_bytes(whole[: len(whole) // 2])
+    with pytest.raises(rg.InputError, match="Cannot read"):
+        rg.from_mask(tmp_path / "m.png", resolution_m=1)
