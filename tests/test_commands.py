@@ -12,8 +12,8 @@ PAGE = Path(__file__).parents[1] / "docs" / "commands.md"
 NAMES = [command.name or command.callback.__name__ for command in app.registered_commands]
 INTRO = """# Command reference
 
-A command exits with 0 on success, with 1 and one line on standard error for bad input, and with 2 for bad usage.
-Progress shows on standard error when that is a terminal. An output appears only once it is whole.
+A command exits with 0 on success, with 1 and one line on standard error for bad input, and with 2 for bad
+usage. Progress shows on standard error when that is a terminal. An output appears only once it is whole.
 """
 
 
