@@ -74,9 +74,9 @@ def clean(fixes: Fixes, *, spacing_m: float) -> tuple[Trips, Counter[str]]:
     timed = ~np.isnan(seconds)
     keep(timed | (np.bincount(track, timed) == 0)[track], "without a time")
     seconds = _usable_times(seconds, track)
-    _refuse_zigzags(xy, track)
     keep(_tame(xy, seconds, track), "wild")
     keep(_moving(xy, seconds, track), "parked")
+    _refuse_zigzags(xy, track)
     track = _split(xy, seconds, track)
     keep(_spaced(xy, track, spacing_m), "crowded")
     starts = np.flatnonzero(np.diff(track, prepend=-1))
@@ -89,7 +89,7 @@ def clean(fixes: Fixes, *, spacing_m: float) -> tuple[Trips, Counter[str]]:
 def _refuse_zigzags(xy: Array, track: Array) -> None:
     """Refuse tracks that mostly leap to and fro, which would draw roads where nobody went."""
     step, within = np.diff(xy, axis=0), track[2:] == track[:-2]
-    leap = np.einsum("ij,ij->i", step, step) > 100**2
+    leap = np.einsum("ij,ij->i", step, step) > STAY_RADIUS_M**2
     leaps = within & leap[1:] & leap[:-1]
     back = leaps & (np.einsum("ij,ij->i", step[1:], step[:-1]) < 0)
     # Points in random order turn back three times in four.

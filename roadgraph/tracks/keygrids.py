@@ -12,6 +12,7 @@ from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
+from roadgraph.core.topology import merge_chains
 from roadgraph.io.formats import as_graph
 from roadgraph.io.tracks import TrackFormat
 from roadgraph.models.forest import Forest
@@ -23,7 +24,8 @@ from roadgraph.tracks.loading import open_fleet
 from roadgraph.tracks.smoothing import smooth
 
 CELL_M = 6.0
-ROAD_BUFFER_M = 6.0
+ROAD_BUFFER_M = 10.0
+_SPUR_M = 20.0
 _KIND = "key_grids"
 
 
@@ -127,4 +129,6 @@ def trace_key_grids(batches: Iterable[Trips], forest: Forest, crs: Any) -> RoadG
         return RoadGraph.empty(crs)
     skeleton = cells.as_evidence(*cells.from_keys(keys), np.ones(len(keys), bool), cell_m, crs)
     graph = from_skeleton(skeleton, smooth=False)
+    spur = (graph.degree[graph.ends] == 1).any(axis=1) & (graph.lines.length < _SPUR_M)
+    graph = merge_chains(graph.subgraph(~spur))
     return RoadGraph.from_arrays(graph.xy, graph.ends, smooth(graph.lines, cell_m), crs=crs)
