@@ -16,8 +16,12 @@ from .core.speeds import PROFILES as PROFILES
 from .core.speeds import Profile as Profile
 from .core.speeds import edge_speeds as edge_speeds
 from .descriptors.table import describe as describe
+from .grading.explanation import explain as explain
 from .grading.fitting import fit_grader as fit_grader
 from .grading.grader import grade as grade
+from .grading.mask import write_grade_mask as write_grade_mask
+from .io.edits import read_edits as read_edits
+from .io.edits import write_edits as write_edits
 from .io.formats import read as read
 from .io.formats import sample as sample
 from .io.formats import write as write

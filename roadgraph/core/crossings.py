@@ -60,9 +60,7 @@ def tagged_apart(edges: pd.DataFrame) -> Array:
     apart = np.zeros(len(edges), bool)
     for name in ("bridge", "tunnel", "highway"):
         if name in edges:
-            words = (
-                edges[name].astype(object).map(str, na_action="ignore").fillna("").astype("str").str.lower()
-            )
+            words = edges[name].astype("str").fillna("").str.lower()
             apart |= np.asarray(words == "motorway" if name == "highway" else ~words.isin(_ON_THE_GROUND))
     return apart
 

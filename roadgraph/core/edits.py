@@ -24,7 +24,16 @@ REMOVING = ("fragment", "unseen")
 TOUCH_M = 0.05
 
 #: Columns that describe an edit, and are not copied to the edge that it adds.
-ABOUT_THE_EDIT = ("kind", "reason", "length_m", "edge", "meets")
+ABOUT_THE_EDIT = ("kind", "reason", "length_m", "edge", "meets", "trim_m")
+_COLUMNS: dict[str, tuple[Any, Any]] = {
+    "kind": ("str", None),
+    "confidence": (float, 1.0),
+    "reason": ("str", ""),
+    "length_m": (float, 0.0),
+    "edge": ("Int64", None),
+    "meets": ("boolean", True),
+    "trim_m": (float, 0.0),
+}
 
 
 class Edits:
@@ -37,9 +46,10 @@ class Edits:
     ----------
     table
         One LineString per edit, with its ``kind``. Optional columns are ``confidence`` (0 to 1),
-        ``reason``, ``edge`` (the id that a removal removes) and ``meets`` (whether an added road
-        forms a junction with what it crosses; by default it does). Any other column is copied to
-        the added edge.
+        ``reason``, ``edge`` (the id that a removal removes), ``meets`` (whether an added road
+        forms a junction with what it crosses; by default it does) and ``trim_m`` (a dead end that
+        runs at most this far past an end of the added road is cut back to it; by default 0). Any
+        other column is copied to the added edge.
     fingerprint
         The `RoadGraph.fingerprint` of the graph that the edits are for.
 
@@ -65,7 +75,7 @@ class Edits:
     def for_graph(cls, graph: RoadGraph, lines: Any = (), **columns: Any) -> "Edits":
         """Build edits for a graph from LineStrings in its coordinates, and the table's columns."""
         shapes = gpd.GeoSeries(list(lines), crs=graph.crs, dtype="geometry")
-        table = gpd.GeoDataFrame(geometry=shapes).assign(**{"kind": "new_road", **columns})
+        table = gpd.GeoDataFrame({"kind": "new_road", **columns}, shapes.index, geometry=shapes)
         return cls(table, graph.fingerprint)
 
     @property
@@ -138,6 +148,7 @@ class Edits:
             raise InputError(f"An edit removes edge {unknown[0]}, which the graph does not have.")
         if adding.any():
             roads = table[adding].drop(columns=list(ABOUT_THE_EDIT))
+            graph = _trimmed(graph, table[adding & (table["trim_m"] > 0)])
             staying = np.flatnonzero(~graph.edges.index.isin(doomed))
             graph = add_roads(graph, roads, table["meets"][adding].to_numpy(), staying)
         if len(doomed):
@@ -166,22 +177,57 @@ def _checked(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     wrong = (shapely.get_type_id(shapes) != shapely.GeometryType.LINESTRING) | ~np.isfinite(length)
     if (wrong := wrong | shapely.is_empty(shapes)).any():
         raise InputError(f"Edit {table.index[wrong.argmax()]} is not one LineString with finite coordinates.")
-    defaults = {"confidence": 1.0, "reason": "", "edge": pd.NA, "meets": True}
-    table = table.assign(length_m=length, **{name: defaults[name] for name in defaults if name not in table})
+    given = pd.DataFrame(table)
     try:
-        table = table.astype({"kind": "str", "confidence": float, "reason": "str", "edge": "Int64"})
-        table["meets"] = table["meets"].astype("boolean").fillna(True).astype(bool)
+        columns = {
+            name: pd.Series(given.get(name, default), given.index).astype(dtype)
+            for name, (dtype, default) in _COLUMNS.items()
+        }
     except (TypeError, ValueError) as error:
         raise InputError(
             f"confidence must be a number, edge an id, and meets true or false: {error}"
         ) from error
-    if (wrong := (table["confidence"] < 0) | (table["confidence"] > 1)).any():
+    if (wrong := (columns["confidence"] < 0) | (columns["confidence"] > 1)).any():
         raise InputError(f"Edit {wrong.idxmax()} has a confidence outside 0 to 1.")
-    if (wrong := table["kind"].isin(REMOVING) & table["edge"].isna()).any():
+    if (wrong := columns["kind"].isin(REMOVING) & columns["edge"].isna()).any():
         raise InputError(f"Edit {wrong.idxmax()} is a removal, but its column edge names no edge.")
-    first = ["kind", "confidence", "reason", "length_m", "edge", "meets"]
-    rest = [name for name in table if name not in (*first, "geometry")]
-    return table[[*first, *rest, "geometry"]].rename_axis("edit_id")
+    columns["meets"] = columns["meets"].fillna(True).astype(bool)
+    columns["length_m"] = pd.Series(length, given.index)
+    columns |= {name: given[name] for name in given if name not in (*columns, "geometry")}
+    checked = gpd.GeoDataFrame(columns, geometry=table.geometry.array.copy())
+    checked.index = checked.index.rename("edit_id")
+    return checked
+
+
+def shorten_dead_ends(graph: RoadGraph, metres: Array) -> RoadGraph:
+    """Cut the (n, 2) `metres` off each edge's start and end, which must be dead ends. Ids stay."""
+    cut = np.flatnonzero(metres.any(axis=1))
+    if not len(cut):
+        return graph
+    lines = graph.lines.cut(cut, metres[cut, 0], graph.lines.length[cut] - metres[cut, 1])
+    nodes, edges = graph.nodes, graph.edges
+    points, shapes = nodes.geometry.to_numpy().copy(), edges.geometry.to_numpy().copy()
+    moved = metres[cut] > 0
+    points[graph.ends[cut][moved]] = shapely.points(np.stack([lines.first, lines.last], axis=1)[moved])
+    shapes[cut] = lines.to_shapely()
+    nodes["geometry"], edges["geometry"] = (
+        gpd.array.GeometryArray(new, graph.crs) for new in (points, shapes)
+    )
+    return graph.replace(nodes=nodes, edges=edges)
+
+
+def _trimmed(graph: RoadGraph, roads: gpd.GeoDataFrame) -> RoadGraph:
+    """Cut back the dead ends that just overshoot the places where new roads leave them."""
+    if not len(roads):
+        return graph
+    lines, dead = Lines.from_shapely(roads.geometry.to_numpy()), graph.degree[graph.ends] == 1
+    loose = np.flatnonzero(dead.any(axis=1))
+    hits = LineIndex(graph.lines.take(loose)).within(np.vstack([lines.first, lines.last]), TOUCH_M)
+    edge, reach = loose[hits.line], np.tile(roads["trim_m"], 2)[hits.point] + TOUCH_M
+    past = np.column_stack([hits.along, graph.lines.length[edge] - hits.along])
+    metres = np.full(dead.shape, np.inf)
+    np.minimum.at(metres, edge, np.where(past <= np.minimum(reach[:, None], past[:, ::-1] / 2), past, np.inf))
+    return shorten_dead_ends(graph, np.where(dead & np.isfinite(metres), metres, 0))
 
 
 def _cut_at_crossings(graph: RoadGraph, lines: Lines, meets: Array, staying: Array) -> tuple[Lines, Array]:

@@ -165,7 +165,7 @@ def _joined(
     at_tip = (roads.graph.degree[roads.ends[road]] == 1) & np.column_stack(
         [along <= 0, along >= roads.lines.length[road]]
     )
-    at_tip = at_tip.any(axis=1) & (((roads.lines.interpolate(road, along) - xy) * outward).sum(axis=1) > 0)
+    at_tip = at_tip.any(axis=1) & (((roads.lines.interpolate(road, along) - xy) * outward).sum(axis=1) >= 0)
     ahead = ahead.where(run_starts(ahead.line) & ~at_tip[ahead.line] & (nearest.distance[ahead.line] > 0.5))
     road[ahead.line], along[ahead.line] = ahead.other, ahead.other_along
     along = snapped(roads, road, along, tolerance_m / 3)
@@ -177,6 +177,9 @@ def _joined(
     span[stretch[runs_on], side[runs_on]] = edge_end[runs_on]
     joined[stretch[passes], side[passes]] = False
 
+    # A stretch eases in to a dead end that it continues, rather than stepping sideways.
+    ease = np.minimum(3 * nearest.distance, (span[:, 1] - span[:, 0])[stretch] / 3) * (at_tip & ~passes)
+    span[stretch, side] -= ease * (2 * side - 1)
     middle = lines.cut(edge, span[:, 0], span[:, 1])
     ends = np.stack([middle.first, middle.last], axis=1)
     ends[joined] = roads.lines.interpolate(road[~passes], along[~passes])

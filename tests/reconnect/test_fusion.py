@@ -1,0 +1,73 @@
+import numpy as np
+import pytest
+import shapely
+
+import roadgraph as rg
+from roadgraph.core.topology import components
+from tests.specimens import lines, village
+
+
+def graph_of(*paths, **columns):
+    return rg.RoadGraph.from_lines(lines(*paths, **columns))
+
+
+def shifted(graph, x, y):
+    nodes, edges = (table.set_geometry(table.translate(x, y)) for table in (graph.nodes, graph.edges))
+    return graph.replace(nodes=nodes, edges=edges)
+
+
+@pytest.mark.parametrize("offset", [(0, 0), (3, -4), (-6, 6)])
+def test_a_town_seen_twice_is_drawn_once(offset):
+    town = rg.sample()
+    fused = rg.fuse({"mask": town, "tracks": shifted(town, *offset)})
+    assert fused.length_km == pytest.approx(town.length_km, rel=0.002)
+    assert fused.edges.length_m[fused.edges.sources == "mask,tracks"].sum() > 990 * town.length_km
+
+
+def test_two_partial_views_make_the_whole():
+    town, rng = rg.sample(), np.random.default_rng(0)
+    lot = rng.random(len(town.edges))
+    fused = rg.fuse({"a": town.subgraph(lot < 0.75), "b": shifted(town, 2, 2)})
+    assert fused.length_km == pytest.approx(town.length_km, rel=0.04)
+    assert rg.score(fused, town, metrics=["apls"]).apls > 0.85
+
+
+@pytest.mark.parametrize("gap", [6, 15, 30, 80])
+def test_a_second_source_closes_a_gap(gap):
+    broken = graph_of([(0, 0), (200, 0)], [(200 + gap, 0), (500, 0)])
+    fused = rg.fuse({"mask": broken, "tracks": graph_of([(0, 3), (500, 3)])})
+    assert len(set(components(fused))) == 1
+    assert fused.length_km == pytest.approx(0.5, abs=0.006)
+    assert fused.edges.sources.tolist()[:2] == ["mask,tracks"] * 2
+
+
+@pytest.mark.parametrize("gap", [10, 40])
+def test_a_second_source_joins_an_end_to_a_side(gap):
+    broken = graph_of([(0, 0), (400, 0)], [(200, gap), (200, 200)])
+    fused = rg.fuse({"mask": broken, "tracks": graph_of([(0, 2), (400, 2)], [(202, 2), (202, 200)])})
+    assert len(set(components(fused))) == 1
+    assert fused.length_km == pytest.approx(0.6, abs=0.006)
+
+
+def test_columns_of_every_source_survive_and_a_crossing_is_no_support():
+    mask = graph_of([(0, 0), (400, 0)], [(200, 0), (200, 15)], width_m=[8.0, 5.0])
+    tracks = graph_of([(0, 3), (400, 3)], [(0, 90), (400, 90)], trips=[7, 9], days=[[1], [2, 3]])
+    edges = rg.fuse({"mask": mask, "tracks": tracks}).edges
+    assert edges.sources.tolist() == ["mask,tracks", "mask,tracks", "mask", "tracks"]
+    assert (edges.trips.iloc[3], edges.days.iloc[3], edges.width_m.iloc[0]) == (9, [2, 3], 8)
+
+
+def test_footprints_empty_sources_and_refusals():
+    a, b = (
+        graph_of([(x, 0), (x + 50, 0)]).replace(footprint=shapely.box(x, -5, x + 100, 5)) for x in (0, 100)
+    )
+    assert rg.fuse({"a": a, "b": b}).footprint.area == 2000
+    assert set(rg.fuse({"none": rg.RoadGraph.empty(), "map": village()}).edges.sources) == {"map"}
+    assert rg.fuse({"none": rg.RoadGraph.empty(), "nor": rg.RoadGraph.empty()}).is_empty
+    for graphs, message in (
+        ([a, b], "by name"),
+        ({"a,b": a}, "commas"),
+        ({"a": a, "v": village()}, "coordinate"),
+    ):
+        with pytest.raises(rg.InputError, match=message):
+            rg.fuse(graphs)
