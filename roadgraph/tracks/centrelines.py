@@ -24,7 +24,9 @@ def draft_graph(fleet: Fleet) -> RoadGraph:
     keys, features = traffic.features()
     del traffic
     report("Finding centrelines")
-    return trace(keys, network.predict(keys, features, network.shipped_weights()), fleet.crs)
+    chances = network.predict(keys, features, network.shipped_weights())
+    del features
+    return trace(keys, chances, fleet.crs)
 
 
 def trace(keys: Array, chances: Array, crs: object) -> RoadGraph:
@@ -37,6 +39,7 @@ def trace(keys: Array, chances: Array, crs: object) -> RoadGraph:
     if not len(cell):
         return RoadGraph.empty(crs)
     evidence = cells.as_evidence(rows, columns, chances[cell, part], network.FINE_M, crs)
+    del cell, part, rows, columns
     graph = from_mask(evidence, threshold=THRESHOLD, weak_threshold=WEAK_THRESHOLD)
     lines = smooth(graph.lines, _SMOOTHING_M)
     return RoadGraph.from_arrays(graph.xy, graph.ends, lines, graph.edges[["support"]], crs=crs)
