@@ -17,6 +17,7 @@ def compare(
     ] = None,
     tolerance: Annotated[float, typer.Option(help="Metres within which two roads are the same.")] = 10.0,
     min_length: Annotated[float, typer.Option(help="The shortest new road to report, in metres.")] = 40.0,
+    min_trips: Annotated[int, typer.Option(help="For roads from tracks, the fewest trips that count.")] = 3,
     unseen: Annotated[
         bool, typer.Option("--unseen", help="Also list mapped roads that were not seen.")
     ] = False,
@@ -28,12 +29,15 @@ def compare(
 
     if output is not None:
         check_edits_path(output, found, base)
-    edits = updating.compare(found, base, tolerance_m=tolerance, min_length_m=min_length, unseen=unseen)
+    edits = updating.compare(
+        found, base, tolerance_m=tolerance, min_length_m=min_length, min_trips=min_trips, unseen=unseen
+    )
     if output is not None:
         write_edits(edits, output)
     text = (
         f"The base map lacks {len(edits.filter(kinds='new_road')):,} roads ({edits.added_m / 1000:,.2f} km)."
     )
     if unseen:
-        text += f" {len(edits.filter(kinds='unseen')):,} of its ways ({edits.removed_m / 1000:,.2f} km) were not seen."
+        ways = len(edits.filter(kinds="unseen"))
+        text += f" {ways:,} of its ways ({edits.removed_m / 1000:,.2f} km) were not seen."
     show(text, edits.summary(), as_json)

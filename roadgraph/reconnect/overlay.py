@@ -16,7 +16,7 @@ from roadgraph.core.paths import label_components
 from roadgraph.reconnect.candidates import snapped
 from roadgraph.reconnect.roads import Roads
 
-_PARALLEL = np.cos(np.radians(40))
+_PARALLEL, _ACROSS = np.cos(np.radians([40, 70]))
 #: A stretch that never gets this many tolerances from the base is the base's road, drawn a little off.
 _CLEARANCE = 1.5
 
@@ -32,8 +32,8 @@ class Stretches(NamedTuple):
     group_m: Array
     #: How many of each one's ends are joined to the base.
     joins: Array
-    #: Whether its group closes a gap at a dead end of the base.
-    closes_gap: Array
+    #: Whether its group closes a gap in the base, or runs straight across between two of its roads.
+    connects: Array
 
 
 def in_frame_of(graph: RoadGraph, base: RoadGraph) -> RoadGraph:
@@ -72,38 +72,40 @@ def missing_stretches(found: RoadGraph, base: RoadGraph, tolerance_m: float) -> 
     parts = np.maximum(np.ceil(lines.length / _step(tolerance_m)), 1).astype(np.int64)
     edge, rank = expand(parts + 1)
     along, bounds = lines.length[edge] * rank / parts[edge], offsets_of(parts + 1)
-    xy = lines.interpolate(edge, along)
-    distance = roads.index.nearest(xy, 10 * tolerance_m).distance.clip(max=10 * tolerance_m)
-    in_gap = _in_gaps(roads, xy, lines.tangent(edge, along), distance, tolerance_m)
+    xy, tangent = lines.interpolate(edge, along), lines.tangent(edge, along)
+    nearest = roads.index.nearest(xy, 10 * tolerance_m)
+    distance = nearest.distance.clip(max=10 * tolerance_m)
+    in_gap = _in_gaps(roads, xy, tangent, distance, tolerance_m)
     new = _bridged(found, edge, along, distance, (distance > tolerance_m) | in_gap, tolerance_m)
+    across, near = np.zeros(len(xy), bool), new & (nearest.line >= 0)
+    beside = roads.lines.tangent(nearest.line[near], nearest.along[near])
+    across[near] = np.abs((tangent[near] * beside).sum(axis=1)) < _ACROSS
 
-    first, last = (side[new[side]] for side in _runs(edge, new))
-    sample = np.column_stack([first, last])
-    at_node = np.column_stack([first == bounds[edge[first]], last == bounds[edge[first] + 1] - 1])
-    node = found.ends[edge[first]]
+    sample = np.column_stack([side[new[side]] for side in _runs(edge, new)])
+    owner, edge_ends = edge[sample[:, 0]], np.column_stack([bounds[:-1], bounds[1:] - 1])
     on_base = np.zeros(len(found.xy), bool)
-    on_base[found.ends[~new[np.column_stack([bounds[:-1], bounds[1:] - 1])]]] = True
-    joined = ~at_node | on_base[node]
-
+    on_base[found.ends[~new[edge_ends]]] = True
+    joined = (sample != edge_ends[owner]) | on_base[found.ends[owner]]
     # Stretches that meet at a node away from the base form one group.
-    own = len(found.xy) + np.arange(len(first))
-    meetings = np.column_stack([np.repeat(own, 2), node.ravel()])[~joined.ravel()]
-    group = label_components(meetings, len(found.xy) + len(first))[own]
-    pieces, joined = _joined(roads, lines, edge[first], along[sample], joined, tolerance_m)
+    own = len(found.xy) + np.arange(len(owner))
+    meetings = np.column_stack([np.repeat(own, 2), found.ends[owner].ravel()])[~joined.ravel()]
+    group = label_components(meetings, len(found.xy) + len(owner))[own]
+    pieces, joined = _joined(roads, lines, owner, along[sample], joined, tolerance_m)
+
     run = np.cumsum(run_starts(edge, new)[new]) - 1
-    clearance, gap = np.zeros(len(first)), np.bincount(run, in_gap[new], len(first)) > 0
+    clearance, widest = np.zeros(len(owner)), np.zeros(len(found.xy) + len(owner))
     np.maximum.at(clearance, run, distance[new])
-    widest = np.zeros(len(found.xy) + len(first))
     np.maximum.at(widest, group, clearance)
     joins = joined.sum(axis=1)
-    closes = (np.bincount(group, gap)[group] > 0) & (np.bincount(group, joins)[group] > 1)
     clear = np.where(joins == 2, clearance, widest[group]) >= _CLEARANCE * tolerance_m
-    closes &= (pieces.first != pieces.last).any(axis=1)
-    keep = (clear | closes) & (pieces.length > 0.1)
+    # However near the base, a stretch counts if it leads from one part of it to another.
+    leads = (np.bincount(run, in_gap[new]) > 0) | (np.bincount(run, across[new]) > np.bincount(run) / 2)
+    connects = (np.bincount(group, leads)[group] > 0) & (np.bincount(group, joins)[group] > 1)
+    connects &= (pieces.first != pieces.last).any(axis=1)
+    keep = (clear | connects) & (pieces.length > 0.1)
     total = np.bincount(group, pieces.length * keep)[group]
-    return Stretches(
-        pieces.take(keep), *(part[keep] for part in (edge[first], widest[group], total, joins, closes))
-    )
+    facts = owner, widest[group], total, joins, connects
+    return Stretches(pieces.take(keep), *(fact[keep] for fact in facts))
 
 
 def _step(tolerance_m: float) -> float:

@@ -28,7 +28,13 @@ def read_base(base: Any) -> RoadGraph:
 
 
 def compare(
-    found: Any, base: Any, *, tolerance_m: float = 10.0, min_length_m: float = 40.0, unseen: bool = False
+    found: Any,
+    base: Any,
+    *,
+    tolerance_m: float = 10.0,
+    min_length_m: float = 40.0,
+    min_trips: int = 3,
+    unseen: bool = False,
 ) -> Edits:
     """List the roads that a base map lacks, as edits that are joined to it.
 
@@ -44,6 +50,9 @@ def compare(
         A found road this near a mapped one is that road.
     min_length_m
         The shortest new road, or connected group of them, to report.
+    min_trips
+        Where the found roads have the column ``trips``, as those from tracks do, the fewest that make
+        a road. One or two trips off the map are mostly corners cut between sparse fixes.
     unseen
         Also list the mapped roads that were not seen, as removals of the kind ``"unseen"``. No
         evidence is not evidence of no road, so review these before applying them.
@@ -52,7 +61,7 @@ def compare(
     -------
     Edits
         For `base`, in its coordinates, with the found roads' columns. ``confidence`` grows with a
-        road's support, length and distance from the map. It ranks the edits, and is no probability.
+        road's support or trips, length and distance from the map. It ranks the edits, and is no probability.
 
     Examples
     --------
@@ -77,11 +86,24 @@ def compare(
     found = in_frame_of(found, base)
     if base.footprint is not None and not found.is_empty:
         found = found.clip(base.footprint)
-    tables = [_new_roads(found, base, tolerance_m, min_length_m)]
+    new = _new_roads(found, base, tolerance_m, min_length_m)
+    quiet = _numbers(new, "trips") < min_trips
+    if len(new) and quiet.all():
+        warn(
+            f"All {len(new):,} roads off the map have under {min_trips} trips; lower min_trips to list them."
+        )
+    tables = [new[~quiet]]
     if unseen:
         tables.append(_unseen(found, base, tolerance_m, min_length_m))
     table = pd.concat([table for table in tables if len(table)] or tables[:1], ignore_index=True)
     return Edits(table, base.fingerprint)
+
+
+def _numbers(table: pd.DataFrame, column: str) -> pd.Series:
+    """Read a column if it is there and numeric, and otherwise NaN."""
+    if column in table and pd.api.types.is_numeric_dtype(table[column]):
+        return table[column].astype(float)
+    return pd.Series(np.nan, table.index)
 
 
 def _overlap(found: RoadGraph, base: RoadGraph) -> bool:
@@ -98,9 +120,11 @@ def _new_roads(
 ) -> gpd.GeoDataFrame:
     new = missing_stretches(found, base, tolerance_m)
     edges = pd.DataFrame(found.edges).iloc[new.edge].reset_index(drop=True)
-    belief = edges.reindex(columns=["support", "confidence"]).apply(pd.to_numeric, errors="coerce")
-    belief = belief["confidence"].fillna(belief["support"]).fillna(1).clip(0, 1).to_numpy(float)
-    clearance = np.where(new.closes_gap, np.maximum(new.clearance_m, 2 * tolerance_m), new.clearance_m)
+    busy = 1 - np.exp(-_numbers(edges, "trips") / 4)
+    belief = (
+        _numbers(edges, "confidence").fillna(_numbers(edges, "support")).fillna(busy).fillna(1).clip(0, 1)
+    )
+    clearance = np.where(new.connects, np.maximum(new.clearance_m, 2 * tolerance_m), new.clearance_m)
     edges = edges.drop(columns=list(STRUCTURE))
     edges = edges.rename(columns={name: f"source_{name}" for name in (*ABOUT_THE_EDIT, "confidence")})
     table = gpd.GeoDataFrame(edges, geometry=gpd.GeoSeries(new.lines.to_shapely(), crs=base.crs))

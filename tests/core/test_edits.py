@@ -127,3 +127,11 @@ def test_any_edits_give_a_valid_graph_of_the_right_length(seed):
     )
     assert set(graph.edges.index) - set(result.edges.index) == set(doomed.index)
     assert result.degree.min() > 0
+
+
+@pytest.mark.parametrize(("trim_m", "length_m", "degree"), [(5, 200, 2), (2, 208, 3)])
+def test_a_link_replaces_the_hooks_of_the_ends_that_it_joins(trim_m, length_m, degree):
+    graph = graph_of([(0, 0), (90, 0), (90, 4)], [(110, -4), (110, 0), (200, 0)])
+    repaired = graph.apply(add(graph, [(90, 0), (110, 0)], trim_m=trim_m))
+    assert (repaired.length_km * 1000, repaired.degree.max()) == (pytest.approx(length_m), degree)
+    assert {0, 1} <= set(repaired.edges.index)

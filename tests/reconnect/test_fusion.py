@@ -29,7 +29,15 @@ def test_two_partial_views_make_the_whole():
     lot = rng.random(len(town.edges))
     fused = rg.fuse({"a": town.subgraph(lot < 0.75), "b": shifted(town, 2, 2)})
     assert fused.length_km == pytest.approx(town.length_km, rel=0.04)
-    assert rg.score(fused, town, metrics=["apls"]).apls > 0.85
+    partial, whole = (rg.score(g, town, metrics=["apls"]).apls for g in (town.subgraph(lot < 0.75), fused))
+    assert whole > max(partial + 0.4, 0.8)
+
+
+def test_a_short_cross_street_is_added_but_a_bulge_is_not():
+    sides = [(0, 0), (400, 0)], [(0, 32), (400, 32)]
+    bulge = [(0, 0), (150, 0), (180, -16), (220, -16), (250, 0), (400, 0)]
+    fused = rg.fuse({"mask": graph_of(*sides), "tracks": graph_of(bulge, sides[1], [(90, 0), (90, 32)])})
+    assert fused.length_km == pytest.approx(0.832)
 
 
 @pytest.mark.parametrize("gap", [6, 15, 30, 80])

@@ -95,3 +95,12 @@ def test_the_command(cli, tmp_path):
     for refused in (["-o", base], ["-o", tmp_path / "new.shp"], ["--tolerance", 0]):
         result = cli("compare", found, base, *refused)
         assert (result.code, result.err.count("\n")) == (1, 1)
+
+
+def test_a_road_needs_some_trips_and_more_make_it_surer():
+    found = graph_of(*([(0, y), (300, y)] for y in (100, 200, 300)), trips=[1, 3, 30])
+    edits = rg.compare(found, graph_of(MAIN))
+    assert edits["trips"].tolist() == [3, 30]
+    assert edits["confidence"].is_monotonic_increasing
+    with pytest.warns(rg.RoadGraphWarning, match="lower min_trips"):
+        assert len(rg.compare(found, graph_of(MAIN), min_trips=50)) == 0
