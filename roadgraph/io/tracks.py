@@ -112,6 +112,8 @@ class Tracks:
             records["xy"] = reproject(records["xy"], system, self._source)
             if area is not None:
                 inside = shapely.intersects_xy(area, records["xy"])
+                if self._source is not None and self._source.is_geographic and area.bounds[2] > 180:
+                    inside |= shapely.intersects_xy(area, records["xy"] + (360, 0))
                 self.dropped["outside the area"] += len(records) - int(inside.sum())
                 records = records[inside]
             yield records

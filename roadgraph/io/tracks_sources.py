@@ -11,6 +11,7 @@ import pandas as pd
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import existing
 from roadgraph.io.tables import read_table
+from roadgraph.io.vectors import read_vector
 
 _TEXT = {".csv", ".tsv", ".txt", ".dat", ".gz"}
 _PARQUET = {".parquet", ".pq", ".geoparquet"}
@@ -29,6 +30,8 @@ def open_tables(source: Any) -> Iterator[tuple[str, pd.DataFrame]]:
     elif isinstance(source, str | os.PathLike):
         for file in _files(existing(source)):
             for table in _read(file):
+                if isinstance(table, gpd.GeoDataFrame) and {"u", "v"} <= set(table):
+                    raise InputError(f"{file} holds a road graph, not tracks; keep it apart from them.")
                 yield str(file), table
     else:
         table = _in_memory(source)
@@ -91,7 +94,7 @@ def _read(file: Path) -> Iterator[pd.DataFrame]:
         elif suffix == ".plt":
             yield _read_geolife(file)
         elif suffix in _VECTOR:
-            yield gpd.read_file(file)
+            yield read_vector(file)
         else:
             yield read_table(file)
     except InputError:

@@ -74,6 +74,8 @@ def layer_shapes() -> dict[str, tuple[int, int]]:
 def forward(x: Any, levels: list[Level], layer: Callable[[str, Any, Any], Any]) -> Any:
     """Return logits for each cell: FINE x FINE of "on a centreline", then one of "near a road".
 
+    The last only helps training.
+
     `layer(name, x, table)` gathers the rows of `x` that `table` lists, if any, and applies a matrix.
     """
     x, skips = layer("stem", x, None).clip(min=0), []

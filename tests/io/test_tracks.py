@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 import shapely
 
+import roadgraph as rg
 from roadgraph import InputError, RoadGraphWarning
 from roadgraph.io import tracks as reader
 from roadgraph.io.tracks import TrackFormat, open_tracks
@@ -233,6 +234,15 @@ def test_within_and_the_antimeridian(table):
     fixes = read(table.assign(lon=(table.lon + 65.697 + 180) % 360 - 180))
     assert len(fixes) == 18
     assert np.ptp(fixes.x) < 500
+    assert len(read(table.assign(lon=(table.lon + 245.697) % 360 - 180), within=(179, 30, -179, 31))) == 18
+
+
+@pytest.mark.parametrize("name", ["roads.gpkg", "roads.geojson"])
+def test_an_earlier_result_in_the_folder_is_not_read_as_tracks(table, tmp_path, name):
+    table.to_csv(tmp_path / "a.csv")
+    rg.write(rg.sample(), tmp_path / name)
+    with pytest.raises(InputError, match=name):
+        read(tmp_path)
 
 
 def test_gcj02(table):
