@@ -6,9 +6,11 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 import roadgraph as rg
+from roadgraph.core.arrays import Array
 from roadgraph.core.crs import WGS84, as_area
 from roadgraph.core.errors import InputError, RoadGraphError, warn
 from roadgraph.core.files import FilePath, check_output, existing
@@ -92,20 +94,21 @@ def extract(
         graph = rg.grade(graph)
     if within is None or graph.is_empty:
         return graph
-    area = _area(within, graph.crs)
+    area = _area(within, graph.crs, graph.xy)
     if graph.footprint is not None and not graph.footprint.intersects(area):
         raise InputError("The area lies outside the data. Bounds are in longitude and latitude.")
     return graph.clip(area)
 
 
-def _area(within: Any, crs: Any) -> Any:
-    return as_area(within, crs, assume=None if crs is None else WGS84)
+def _area(within: Any, crs: Any, near: Array) -> Any:
+    return as_area(within, crs, assume=None if crs is None else WGS84, near=near)
 
 
 def _around(evidence: Evidence, within: Any) -> Evidence:
     if within is None:
         return evidence
-    return Cropped(evidence, _area(within, evidence.metric_crs).buffer(CONTEXT_M))
+    corners = evidence.to_metres(np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * evidence.shape[::-1])
+    return Cropped(evidence, _area(within, evidence.metric_crs, corners).buffer(CONTEXT_M))
 
 
 def _from_mask(

@@ -7,7 +7,7 @@ import typer
 
 from roadgraph.cli.common import AsJson, progress_bar, show
 from roadgraph.core.errors import InputError
-from roadgraph.core.files import check_output
+from roadgraph.core.files import check_geotiff, check_output
 
 
 def _option(text: str, *names: str) -> Any:
@@ -48,8 +48,9 @@ def access(
     ending, measures = output and output.suffix.lower(), measure or []
     if ending not in (None, ".gpkg", ".csv") or (critical and ending != ".gpkg"):
         raise InputError("The output must be a .gpkg file or, without --critical, a .csv file.")
-    for path in filter(None, (output, raster)):
-        check_output(path, graph, population, facilities, flood, rural)
+    for check, path in ((check_output, output), (check_geotiff, raster)):
+        if path:
+            check(path, graph, population, facilities, flood, rural)
     travel: Any = {"profile": as_profile(profile).replace(max_walk_m=max_walk), "interval": interval}
     with progress_bar():
         roads = rg.read(graph)

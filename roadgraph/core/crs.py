@@ -18,7 +18,11 @@ from roadgraph.core.files import existing
 WGS84 = 4326
 #: A projection is kept when a metre on it is within this share of a metre on the ground.
 SCALE_TOLERANCE = 0.005
+#: The same for a graph that has its projection: the rim of a wide region is less true than its middle.
+PART_TOLERANCE = 0.03
 _UTM_REACH_DEGREES = 5.0
+#: Lines whose usual segment is shorter than this are not roads in metres.
+_SHORTEST_STEP = 0.5
 
 
 def as_crs(crs: Any) -> CRS | None:
@@ -60,7 +64,50 @@ def reproject_area(area: Any, source: Any, target: Any) -> Any:
     """Move a polygon, adding vertices so that its long sides bend as they should."""
     if as_crs(source) == as_crs(target) or area.is_empty:
         return area
-    return shapely.make_valid(reproject_geometry(shapely.segmentize(area, area.length / 256), source, target))
+    area = reproject_geometry(shapely.segmentize(area, area.length / 256), source, target)
+    in_degrees = (system := as_crs(target)) is not None and system.is_geographic
+    return shapely.make_valid(shapely.transform(area, _unbroken) if in_degrees else area)
+
+
+def _unbroken(lon_lat: Array) -> Array:
+    """Let the longitudes of points on both sides of the antimeridian run on past 180."""
+    lon, lat = lon_lat.T
+    broken = np.isfinite(lon).all() and np.ptp(lon % 360) < 180 < np.ptp(lon)
+    return np.column_stack([lon % 360, lat]) if broken else lon_lat
+
+
+def fits_degrees(xy: Array) -> bool:
+    """Say whether there are points, and all could be longitude and latitude."""
+    return bool(len(xy)) and not (np.abs(xy) > (360, 90)).any()
+
+
+def refuse_degrees(xy: Array, segment: Array) -> None:
+    """Refuse lines with no system that are plainly in degrees. `segment` lists where their steps start."""
+    if fits_degrees(xy) and np.median(np.hypot(*(xy[segment + 1] - xy[segment]).T)) < _SHORTEST_STEP:
+        raise InputError(
+            "The roads have no coordinate system, and their numbers look like degrees; "
+            "pass crs=4326 if they are, or save the file with its coordinate system."
+        )
+
+
+def bare_crs(xy: Array, crs: Any, near: Array) -> Any:
+    """Give the system of points that declare none: `crs`, unless only as degrees are they by those `near`."""
+    if crs is None or not len(near) or not fits_degrees(xy):
+        return crs
+    low, high, placed = near.min(axis=0), near.max(axis=0), reproject(xy, WGS84, crs)
+    far_as_metres = (low > 10_000).any() or (high < -10_000).any()
+    return WGS84 if far_as_metres or ((placed >= low) & (placed <= high)).all(axis=1).any() else crs
+
+
+def part_near(area: Any, lon_lat: Array) -> Any:
+    """Cut an area in degrees down to the surroundings of some points, where their projection holds."""
+    if not len(lon_lat):
+        return area
+    unbroken = _unbroken(lon_lat)
+    low, high = unbroken.min(axis=0) - _UTM_REACH_DEGREES, unbroken.max(axis=0) + _UTM_REACH_DEGREES
+    turns = np.array([-360, 0, 360])
+    around = shapely.union_all(shapely.box(low[0] + turns, low[1], high[0] + turns, high[1]))
+    return area & around if area.overlaps(around) or area.contains(around) else area
 
 
 def _lon_lat(xy: Array, crs: CRS) -> Array:
@@ -75,7 +122,7 @@ def _lon_lat(xy: Array, crs: CRS) -> Array:
     return lon_lat
 
 
-def is_true_metres(crs: CRS, xy: Array) -> bool:
+def is_true_metres(crs: CRS, xy: Array, tolerance: float = SCALE_TOLERANCE) -> bool:
     """Say whether a unit of the system is a metre on the ground, both ways, amid these points."""
     if crs.is_engineering:
         return bool(crs.axis_info[0].unit_conversion_factor == 1)
@@ -83,10 +130,12 @@ def is_true_metres(crs: CRS, xy: Array) -> bool:
         return False
     if not len(xy):
         return True
+    if "Pseudo-Mercator" in crs.name:  # True nowhere, though at the equator it comes close.
+        return False
     centre = xy[:: max(1, len(xy) // 1000)].mean(axis=0)
     origin, *ends = _lon_lat(centre + np.array([[0, 0], [100, 0], [0, 100]]), crs).tolist()
     ground = [pyproj.Geod(ellps="WGS84").inv(*origin, *end)[2] for end in ends]
-    return all(abs(metres / 100 - 1) <= SCALE_TOLERANCE for metres in ground)
+    return all(abs(metres / 100 - 1) <= tolerance for metres in ground)
 
 
 def metric_crs(crs: Any, xy: Array) -> CRS | None:
@@ -116,10 +165,11 @@ def metric_crs(crs: Any, xy: Array) -> CRS | None:
     reach = np.abs((lon - (zone * 6 - 183) + 180) % 360 - 180) * np.cos(np.radians(lat))
     if -80 < centre_lat < 84 and reach.max() < _UTM_REACH_DEGREES:
         return CRS.from_epsg((32600 if centre_lat >= 0 else 32700) + zone)
-    return CRS.from_proj4(f"+proj=aeqd +lat_0={centre_lat:.2f} +lon_0={centre_lon:.2f} +datum=WGS84")
+    centre = f"+lat_0={centre_lat:.2f} +lon_0={centre_lon:.2f}"
+    return CRS.from_proj4(f"+proj=aeqd {centre} +datum=WGS84 +title=local_equidistant")
 
 
-def as_area(area: Any, crs: Any, *, assume: Any = None) -> Any:
+def as_area(area: Any, crs: Any, *, assume: Any = None, near: Array | None = None) -> Any:
     """Read an area as one polygon in `crs`.
 
     Parameters
@@ -129,9 +179,11 @@ def as_area(area: Any, crs: Any, *, assume: Any = None) -> Any:
     crs
         The system of the result.
     assume
-        The system of an area that declares none. By default, `crs`.
+        The system of an area that declares none. By default `bare_crs` chooses.
+    near
+        Points of the data, in `crs`. A continent or the whole world is cut down to their surroundings.
     """
-    source = crs if assume is None else assume
+    source, near = assume, np.empty((0, 2)) if near is None else near
     if isinstance(area, str | os.PathLike):
         reader = gpd.read_parquet if Path(area).suffix.lower() == ".parquet" else gpd.read_file
         try:
@@ -141,20 +193,24 @@ def as_area(area: Any, crs: Any, *, assume: Any = None) -> Any:
     if isinstance(area, gpd.GeoSeries | gpd.GeoDataFrame):
         source = area.crs or source
         area = shapely.union_all(shapely.make_valid(area.geometry.to_numpy()))
-    elif not isinstance(area, shapely.Geometry):
-        area = _box(area, as_crs(source))
+    is_bounds = not isinstance(area, shapely.Geometry)
+    if is_bounds and np.shape(area) != (4,):
+        raise InputError(f"Bounds are (west, south, east, north), not {area!r}.")
+    xy = np.asarray(area, float).reshape(2, 2) if is_bounds else shapely.get_coordinates(area)
+    source = as_crs(source or bare_crs(xy, crs, near))
+    in_degrees = source is not None and source.is_geographic
+    area = _box(area, in_degrees) if is_bounds else shapely.make_valid(area)
     if not area.area > 0:
         raise InputError(f"An area must be a polygon with some extent, not {area.wkt[:60]}.")
-    if (system := as_crs(source)) is not None and system.is_geographic:
-        _lon_lat(shapely.get_coordinates(area), system)
-    return reproject_area(shapely.make_valid(area), source, crs)
+    if in_degrees:
+        _lon_lat(xy, source)
+        area = part_near(area, reproject(near, crs, source))
+    return reproject_area(area, source, crs)
 
 
-def _box(bounds: Any, crs: CRS | None) -> Any:
-    if np.shape(bounds) != (4,):
-        raise InputError(f"Bounds are (west, south, east, north), not {bounds!r}.")
+def _box(bounds: Any, in_degrees: bool) -> Any:
     west, south, east, north = map(float, bounds)
-    if crs is not None and crs.is_geographic and west - east > 180:
+    if in_degrees and west - east > 180:
         east += 360  # The box crosses the antimeridian.
     if not (west < east and south < north):
         raise InputError(f"Bounds are (west, south, east, north), but {bounds!r} encloses nothing.")

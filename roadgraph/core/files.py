@@ -1,6 +1,7 @@
 """Paths, and writes that never leave half a file."""
 
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -30,6 +31,13 @@ def check_output(output: FilePath, *inputs: object) -> None:
             raise InputError(f"{output} is also an input; choose another output path.")
 
 
+def check_geotiff(output: FilePath, *inputs: object) -> None:
+    """Do as `check_output`, and refuse a name that would pass a GeoTIFF off as another kind of file."""
+    if Path(output).suffix.lower() not in (".tif", ".tiff"):
+        raise InputError(f"A raster is written as a GeoTIFF, so {output} must end in .tif.")
+    check_output(output, *inputs)
+
+
 @contextmanager
 def atomic(path: FilePath) -> Iterator[Path]:
     """Yield a draft path of the same name, which replaces `path` only if the block succeeds."""
@@ -41,4 +49,6 @@ def atomic(path: FilePath) -> Iterator[Path]:
         if draft.is_file():
             with draft.open("rb+") as file:
                 os.fsync(file.fileno())
+        if target.is_file():
+            shutil.copymode(target, draft)  # A private file stays private.
         draft.replace(target)

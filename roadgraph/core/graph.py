@@ -14,7 +14,7 @@ import shapely
 from pyproj import CRS
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crs import as_area, as_crs, is_true_metres
+from roadgraph.core.crs import PART_TOLERANCE, as_area, as_crs, is_true_metres
 from roadgraph.core.errors import InputError
 from roadgraph.core.grades import GRADES, check_grades
 from roadgraph.core.lines import Lines
@@ -83,7 +83,7 @@ class RoadGraph:
             raise InputError("Nodes and edges are in different coordinate systems.")
         if not (np.isfinite(self.lines.coords).all() and np.isfinite(self.xy).all()):
             raise InputError("Some coordinates are NaN or infinite; remove those rows.")
-        if edges.crs is not None and not is_true_metres(edges.crs, self.xy):
+        if edges.crs is not None and not is_true_metres(edges.crs, self.xy, PART_TOLERANCE):
             raise InputError(f"{edges.crs.name} is not in true metres here; `from_lines` reprojects it.")
         if self._footprint is not None and not isinstance(self._footprint, shapely.Geometry):
             raise InputError("The footprint must be a shapely polygon.")
@@ -208,18 +208,29 @@ class RoadGraph:
         return graph
 
     def subgraph(self, edges: Any) -> "RoadGraph":
-        """Keep the edges with these ids, or where a boolean mask is true, and their nodes. Ids stay."""
-        keep = np.asarray(list(edges) if isinstance(edges, set) else edges)
-        if isinstance(edges, pd.Series) and pd.api.types.is_bool_dtype(edges):
-            keep = edges.reindex(self._edges.index, fill_value=False).fillna(False).to_numpy(bool)
-        elif keep.dtype != bool:
-            if len(unknown := np.setdiff1d(keep, self._edges.index)):
-                raise InputError(f"The graph has no edge {unknown[0]}.")
-            keep = self._edges.index.isin(keep)
-        elif keep.shape != (len(self.ends),):
-            raise InputError(f"The mask has {keep.size} values for {len(self.ends)} edges.")
+        """Keep the edges with these ids, or where a mask is true or 1, and their nodes. Ids stay."""
+        keep = self.select(edges)
         used = np.bincount(self.ends[keep].ravel(), minlength=len(self.xy)) > 0
         return self.replace(nodes=self._nodes[used], edges=self._edges[keep])
+
+    def select(self, edges: Any) -> Array:
+        """Turn edge ids, a table of edges, or a mask that may have gaps, into one boolean for each edge."""
+        ids = self._edges.index
+        if isinstance(edges, set | pd.DataFrame):
+            edges = list(edges) if isinstance(edges, set) else edges.index
+        given = edges if isinstance(edges, pd.Series) else pd.Series(np.ravel(edges))
+        # Ids are distinct, so more than two values that are all 0 or 1 are a column of flags.
+        if pd.api.types.infer_dtype(given) != "boolean" and not (
+            len(given) == len(ids) > 2 and given.dropna().isin([0, 1]).all()
+        ):
+            if len(unknown := given[~given.isin(ids)]):
+                raise InputError(f"The graph has no edge {unknown.iloc[0]}.")
+            return np.asarray(ids.isin(given))
+        if isinstance(edges, pd.Series):
+            given = given.reindex(ids)
+        elif len(given) != len(ids):
+            raise InputError(f"The mask has {len(given)} values for {len(ids)} edges.")
+        return np.asarray(given.to_numpy(float, na_value=0) == 1)
 
     def clip(self, area: Any) -> "RoadGraph":
         """Keep what lies in an area, cutting roads at its border, and narrow the footprint to it.
@@ -227,8 +238,8 @@ class RoadGraph:
         Parameters
         ----------
         area
-            A polygon or ``(west, south, east, north)`` in the graph's coordinates; or a GeoSeries,
-            GeoDataFrame or vector file in any coordinate system.
+            A polygon or ``(west, south, east, north)`` in the graph's coordinates, unless it can only
+            be in degrees; or a GeoSeries, GeoDataFrame or vector file in any coordinate system.
 
         Examples
         --------
@@ -238,7 +249,7 @@ class RoadGraph:
         """
         from roadgraph.core.topology import clip_graph
 
-        return clip_graph(self, as_area(area, self.crs))
+        return clip_graph(self, as_area(area, self.crs, near=self.xy))
 
     def apply(self, edits: Applicable) -> "RoadGraph":
         """Make the edits, which must have been proposed for this graph."""

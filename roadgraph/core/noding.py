@@ -1,5 +1,6 @@
 """Turn loose lines into a graph by finding where they meet."""
 
+import re
 from collections.abc import Mapping
 from typing import Any, Literal
 
@@ -9,7 +10,7 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
-from roadgraph.core.crs import as_crs, metric_crs, reproject, reproject_area
+from roadgraph.core.crs import as_crs, metric_crs, refuse_degrees, reproject, reproject_area
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
@@ -75,6 +76,8 @@ def node_lines(
         raise InputError(f"snap_m must be 0 or more, not {snap_m}.")
     table, shapes, source = _as_table(lines, crs)
     packed, row = _line_parts(shapes)
+    if source is None:
+        refuse_degrees(packed.coords, packed.segments())
     target = metric_crs(source, packed.coords)
     packed = Lines(reproject(packed.coords, source, target), packed.offsets)
     direction = _directions(table)[row]
@@ -117,7 +120,7 @@ def _as_table(lines: Any, crs: Any) -> tuple[pd.DataFrame, Array, Any]:
     if crs is not None and lines.crs is not None and not crs.equals(lines.crs, ignore_axis_order=True):
         raise InputError(f"The lines declare {lines.crs.name}, but crs= says {crs.name}; leave crs= out.")
     table = pd.DataFrame(lines.drop(columns=lines.active_geometry_name))
-    return table, lines.geometry.to_numpy(), lines.crs or crs
+    return _with_standard_names(table), lines.geometry.to_numpy(), lines.crs or crs
 
 
 def _line_parts(shapes: Array) -> tuple[Lines, Array]:
@@ -141,17 +144,33 @@ def _line_parts(shapes: Array) -> tuple[Lines, Array]:
     return Lines(lines.coords[moved], offsets_of(counts)), row[usable]
 
 
+def _spelled(table: pd.DataFrame, name: str) -> Any:
+    """Find the column of this name, in any letter case and with or without spaces and underscores."""
+    plain = {re.sub("[ _]", "", str(label).lower()): label for label in table}
+    return name if name in table else plain.get(name.replace("_", ""))
+
+
+def _with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
+    """Copy the columns that set a road's speed to the names under which routing looks for them."""
+    found = {name: _spelled(table, name) for name in ("highway", "maxspeed", "speed_kph")}
+    table = table.assign(**{name: table[label] for name, label in found.items() if label is not None})
+    if "highway" not in table and (label := _spelled(table, "fclass")) is not None:  # Geofabrik's name.
+        table = table.assign(highway=table[label].astype("str").str.replace(r"_grade\d$", "", regex=True))
+    return table
+
+
 def _directions(table: pd.DataFrame) -> Array:
-    name = next(
-        (name for name in ("oneway", *table) if name in table and str(name).lower() == "oneway"), None
-    )
-    if name is None:
+    if (name := _spelled(table, "oneway")) is None:
         return np.zeros(len(table), np.int64)
     column = table[name]
     if column.dtype == bool:
         return np.asarray(column, np.int64)
     words = column.astype(object).where(column.notna(), "").map(str).astype("str").str.strip().str.lower()
     direction = words.map(_DIRECTIONS)
+    if words.isin(["f", "t"]).any() and not (words == "b").any() and _spelled(table, "fclass") is None:
+        raise InputError(
+            f"F and T in the column {name} may be false and true, or directions of travel; use yes, no or -1."
+        )
     if direction.isna().any():
         raise InputError(
             f"Cannot read {words[direction.isna()].iloc[0]!r} in the column {name}: "

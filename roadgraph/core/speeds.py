@@ -199,7 +199,7 @@ def _joined(cell: Any) -> str:
 
 def _parse_speed(text: str) -> float:
     """Average the numbers in a ``maxspeed``. Words such as ``none`` or ``DE:urban`` give NaN."""
-    pattern = r"(?:zone:?|^|[;|])\s*(\d+(?:[.,]\d+)?)\s*(mph|knots)?"
+    pattern = r"(?:zone:?|^|[;|'\"])\s*(\d+(?:[.,]\d+)?)\s*(mph|knots)?"
     found = re.findall(pattern, text.lower())
     speeds = [float(number.replace(",", ".")) * _KPH_PER_UNIT.get(unit, 1.0) for number, unit in found]
     return sum(speeds) / len(speeds) if speeds else np.nan

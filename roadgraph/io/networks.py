@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crs import as_crs, metric_crs, reproject, reproject_area
+from roadgraph.core.crs import as_crs, metric_crs, refuse_degrees, reproject, reproject_area
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.grades import grades_from_highway
 from roadgraph.core.graph import RoadGraph
@@ -142,6 +142,8 @@ def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
         else (np.ones(len(ends), bool), flagged)
     )
 
+    if source is None and declared is None:
+        refuse_degrees(lines.coords, lines.segments())
     target = metric_crs(source, xy)
     nodes = _node_table(network, shapely.points(reproject(xy, source, target)), target)
     lines = Lines(reproject(lines.coords, source, target), lines.offsets).take(keep)
@@ -255,7 +257,7 @@ def from_sknw(
         xy: Array = (np.asarray(pixels, np.float64) + 0.5) @ np.array([[b, e], [a, d]]) + (c, f)
         return xy
 
-    placed = nx.MultiGraph()
+    placed = nx.MultiGraph(crs=None if resolution_m is None else PLAIN_FRAME)
     placed.add_nodes_from((node, {"pos": place(pixel)}) for node, pixel in network.nodes(data="o"))
     for u, v, pixels in network.edges(data="pts"):
         placed.add_edge(u, v, geometry=shapely.linestrings(place(pixels)), origin="mask")

@@ -9,7 +9,16 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
-from roadgraph.core.crs import WGS84, as_area, as_crs, metric_crs, reproject, reproject_area
+from roadgraph.core.crs import (
+    WGS84,
+    as_area,
+    as_crs,
+    is_true_metres,
+    metric_crs,
+    part_near,
+    reproject,
+    reproject_area,
+)
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.grades import OSM_GRADES, grades_from_highway
@@ -67,8 +76,7 @@ def from_osm(
     area = None if within is None else as_area(within, WGS84)
     ways = read_ways(path, highways=_highways(roads, grades), keys=_keys(tags))
     graph = _graph_of(ways, area, grades, crs, roads)
-    if area is None and (bounds := read_bounds(path)) is not None:
-        graph = graph.replace(footprint=_footprint(bounds, graph))
+    graph = _bounded(graph, read_bounds(path))
     if graph.is_empty:
         where = "" if within is None else " in that area, given as (west, south, east, north) in degrees"
         warn(f"{path.name} has no roads of the kind {roads!r}{where}.")
@@ -138,10 +146,14 @@ def _keys(tags: str | Collection[str]) -> list[str] | None:
     return None if tags == "all" else [*TAGS, "oneway", "area", *([tags] if isinstance(tags, str) else tags)]
 
 
-def _footprint(bounds: Any, graph: RoadGraph) -> Any:
-    """Trust a file's stated bounds only where they can be drawn in the graph's projection."""
-    west, _, east, _ = bounds.bounds
-    return reproject_area(bounds, WGS84, graph.crs) if east - west < 60 and not graph.is_empty else None
+def _bounded(graph: RoadGraph, bounds: Any) -> RoadGraph:
+    """Narrow the footprint to a file's stated bounds, where they can be drawn in the graph's projection."""
+    if bounds is None or graph.is_empty or bounds.bounds[2] - bounds.bounds[0] >= 60:
+        return graph
+    covered = reproject_area(bounds, WGS84, graph.crs)
+    if graph.footprint is not None:
+        covered = graph.footprint if covered.covers(graph.footprint) else covered & graph.footprint
+    return graph.replace(footprint=covered) if covered.area else graph
 
 
 def _graph_of(
@@ -150,8 +162,17 @@ def _graph_of(
     known = np.isfinite(ways.lonlat[:, 0])
     if roads != "all" and "area" in ways.tags:
         known &= (ways.tags["area"] != "yes").to_numpy()[ways.way]
-    around = ways.lonlat[known] if area is None else shapely.get_coordinates(area)
-    crs = as_crs(crs) or metric_crs(WGS84, around)
+    around = ways.lonlat[known]
+    if area is not None:  # Either may be far larger than the other, so the projection suits what they share.
+        west, south, east, north = area.bounds
+        lon, lat = around.T
+        inside = ((lon - west) % 360 <= east - west) & (lat >= south) & (lat <= north)
+        around = around[inside] if inside.any() else shapely.get_coordinates(area)
+        area = part_near(area, around)
+    if (crs := as_crs(crs)) is None:
+        crs = metric_crs(WGS84, around)
+    elif not is_true_metres(crs, reproject(around, WGS84, crs)):
+        raise InputError(f"{crs.name} is not in true metres here; leave crs= out.")
     xy = reproject(ways.lonlat, WGS84, crs)
     known &= np.isfinite(xy[:, 0])
 

@@ -7,10 +7,12 @@ from typing import Any
 
 import geopandas as gpd
 import numpy as np
+import pandas as pd
 import pyogrio
 import shapely
 
-from roadgraph.core.crs import WGS84, as_crs
+from roadgraph.core.arrays import Array
+from roadgraph.core.crs import WGS84, as_crs, fits_degrees
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
@@ -46,11 +48,6 @@ def from_lines(lines: Any, crs: Any = None, *, layer: str | None = None, **optio
     if not isinstance(lines, str | os.PathLike):
         return RoadGraph.from_lines(lines, crs, **options)
     table = read_vector(lines, layer=layer, shape="LineString", crs=crs)
-    if table.crs is None and _could_be_degrees(table, span=5):
-        raise InputError(
-            f"{Path(lines).name} has no coordinate system, and its numbers look like degrees; "
-            "pass crs=4326 if they are, or save the file with its coordinate system."
-        )
     if "edge_id" in table and table["edge_id"].dtype.kind == "i" and table["edge_id"].is_unique:
         table = table.set_index("edge_id")
     return RoadGraph.from_lines(table, **options)
@@ -88,7 +85,10 @@ def read_vector(
     if not isinstance(table, gpd.GeoDataFrame):
         return table_with_geometry(table, crs)
     # GDAL takes GeoJSON without a crs member for degrees, whatever its numbers.
-    if layer == PLAIN_LAYER or (crs is not None and table.crs == WGS84 and not _could_be_degrees(table)):
+    mislabelled = (
+        crs is not None and table.crs == WGS84 and not fits_degrees(table.total_bounds.reshape(2, 2))
+    )
+    if layer == PLAIN_LAYER or mislabelled:
         table = table.set_crs(None, allow_override=True)
     if crs is not None and table.crs is not None and not crs.equals(table.crs, ignore_axis_order=True):
         raise InputError(f"{path.name} declares {table.crs.name}, not {crs.name}; leave crs= out.")
@@ -100,7 +100,6 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
 
     Examples
     --------
-    >>> import pandas as pd
     >>> table_with_geometry(pd.DataFrame({"Lat": [41.1], "Lon": [-8.6]})).geometry[0].wkt
     'POINT (-8.6 41.1)'
     """
@@ -111,7 +110,7 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
         shapes = shapely.from_wkt(written, on_invalid="ignore")
         wrong = shapely.is_missing(shapes) & table[text].notna().to_numpy()
         if not wrong.any():
-            return gpd.GeoDataFrame(table.drop(columns=text), geometry=shapes, crs=crs)
+            return with_shapes(table.drop(columns=text), shapes, crs)
         if x is None or y is None:
             raise InputError(f"{name}, data row {wrong.argmax() + 1}: column {text!r} does not hold WKT.")
         table = table.rename(columns={"geometry": "source_geometry"})
@@ -123,7 +122,14 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
     if crs is None and str(y).strip().lower().startswith("lat"):
         crs = WGS84
     shapes = np.where(np.isfinite(xy).all(axis=1), shapely.points(xy), None)
-    return gpd.GeoDataFrame(table.drop(columns=[x, y]), geometry=shapes, crs=crs)
+    return with_shapes(table.drop(columns=[x, y]), shapes, crs)
+
+
+def with_shapes(table: Any, shapes: Array, crs: Any) -> gpd.GeoDataFrame:
+    """Give a table a geometry, and keep the note of its file's decimal mark, which `numbers` needs."""
+    placed = gpd.GeoDataFrame(pd.DataFrame(table), geometry=gpd.array.GeometryArray(shapes, crs))
+    placed.attrs = table.attrs
+    return placed
 
 
 def _read_parquet(path: Path) -> Any:
@@ -144,8 +150,3 @@ def _only_layer(path: Path, shape: str) -> str:
     if len(names) != 1:
         raise InputError(f"{path.name} has the layers {names}; choose one with layer=, or save it alone.")
     return names[0]
-
-
-def _could_be_degrees(table: gpd.GeoDataFrame, span: float = 360) -> bool:
-    xy = shapely.get_coordinates(table.geometry.to_numpy())
-    return bool(len(xy) and (np.abs(xy) <= (360, 90)).all() and np.ptp(xy, axis=0).max() <= span)

@@ -139,7 +139,7 @@ def _skeleton(evidence: Evidence, task: Thin, tiling: Tiling) -> tuple[Skeleton,
             held.append(tile[name])
         if "covered" in tile:
             blanks += _blank_polygons(tile["covered"], window)
-    share = road_pixels / (evidence.shape[0] * evidence.shape[1])
+    share = road_pixels / max(evidence.shape[0] * evidence.shape[1] - sum(blank.area for blank in blanks), 1)
     if share > MAX_ROAD_SHARE and min(evidence.shape) * evidence.resolution_m > 100:
         raise InputError(
             f"{share:.0%} of the mask is road. Roads must be bright on a dark ground: is the mask inverted?"
@@ -153,9 +153,8 @@ def _blank_polygons(covered: Array, window: Window) -> list[Any]:
     from rasterio.features import shapes
 
     blank = 1 - np.unpackbits(covered, axis=1, count=window.shape[1])
-    place = Affine.translation(
-        window.left + 0.5, window.top + 0.5
-    )  # Never the identity, at which GDAL warns.
+    # Shifted by half a pixel, the transform is never the identity, at which GDAL warns.
+    place = Affine.translation(window.left + 0.5, window.top + 0.5)
     outlines = [shapely.geometry.shape(shape) for shape, _ in shapes(blank, blank > 0, transform=place)]
     return list(shapely.transform(np.array(outlines, dtype=object), lambda xy: xy - 0.5))
 
@@ -179,7 +178,8 @@ def _as_graph(
     if not len(network.ends):
         warn(
             f"No roads were found: no line of pixels reaches a probability of {threshold:g}. If the mask "
-            "holds class numbers or percentages, say which value means road (full_scale=, --full-scale)."
+            "holds class numbers or percentages, say which value means road (full_scale=, --full-scale). "
+            "That value must not be the no-data value."
         )
     return RoadGraph.from_arrays(
         network.xy,

@@ -1,6 +1,7 @@
 """Read a road mask as users save it, and work out what its values mean."""
 
 import os
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,8 @@ from roadgraph.raster.evidence import (
 FULL_SCALE_TAG = "ROADGRAPH_FULL_SCALE"
 MAX_PIXELS = 10**12
 _SURVEY_SIZE = 2048
+_MOST_CLASSES = 20
+_FINEST_M = 0.001
 
 
 def open_mask(
@@ -70,6 +73,50 @@ def open_mask(
     return _ArrayMask(np.asanyarray(mask), transform, crs, full_scale).surveyed()
 
 
+@dataclass
+class _Survey:
+    """What has been seen of a mask's values."""
+
+    bottom: float = np.inf
+    top: float = 0.0
+    #: Whether there is at most one value other than 0.
+    binary: bool = True
+    #: Whether any value lies between the class numbers and 255.
+    shaded: bool = False
+    background: bool = False
+    blanks: bool = False
+
+    def add(self, seen: Array, low: float, high: float) -> None:
+        if high > 0 and self.binary:
+            self.binary = self.top in (0, high) and np.count_nonzero(seen == high) == np.count_nonzero(seen)
+        if high > _MOST_CLASSES and not self.shaded:
+            self.shaded = high != 255 or (
+                not self.binary and bool(((seen > _MOST_CLASSES) & (seen < 255)).any())
+            )
+        self.bottom, self.top = min(self.bottom, low), max(self.top, high)
+        self.background |= low <= high / 4
+
+    def settles(self, dtype: np.dtype) -> bool:
+        """Say whether the rest of the mask can be left unread."""
+        plain = self.top == 255 if self.binary else self.shaded
+        return dtype.kind == "b" or (dtype.itemsize == 1 and self.top > 127 and plain)
+
+    def scale(self, name: str) -> float:
+        """Give the value that means certain road."""
+        if self.top <= 1.001:
+            return 1
+        if self.binary:
+            return self.top
+        if (self.bottom, self.top, self.shaded) == (0, 255, False):
+            raise InputError(
+                f"{name} holds only 255 and a few small numbers. If 255 means unlabelled, declare it as "
+                "no-data or set it to 0; if it means road, say so (full_scale=255, --full-scale 255)."
+            )
+        if self.top > 65535:
+            raise InputError(f"{name} has values up to {self.top:g}; say with full_scale= which means road.")
+        return 255 if self.top <= 255 else 65535
+
+
 class _Mask(Evidence):
     """Stored values, with the scale that turns them into probabilities."""
 
@@ -104,35 +151,23 @@ class _Mask(Evidence):
         """Look through the values until their meaning is plain, and refuse what is not a mask."""
         if self.shape[0] * self.shape[1] > MAX_PIXELS:
             raise InputError(f"{self.name} has more than {MAX_PIXELS:,} pixels; split it into regions.")
-        top, binary, background, blanks = 0.0, True, False, False
+        if self.resolution_m < _FINEST_M:
+            raise InputError(f"Pixels of {self.resolution_m:.2g} m must be degrees; give crs=, or metres.")
+        survey = _Survey()
         for window in self.windows(_SURVEY_SIZE):
             values, valid, bands = self._brightness(window)
             seen = values if valid is None else values[valid]
-            blanks |= valid is not None
+            survey.blanks |= valid is not None
             if not seen.size:
                 continue
             low, high = float(seen.min()), float(seen.max())
             self._check_values(bands, low, high)
-            if high > 0 and binary:
-                binary = top in (0, high) and np.count_nonzero(seen == high) == np.count_nonzero(seen)
-            top, background = max(top, high), background or low <= high / 4
-            if background and (
-                self.full_scale or values.dtype == bool or (values.itemsize == 1 and top > 127)
-            ):
+            survey.add(seen, low, high)
+            if survey.background and (self.full_scale or survey.settles(values.dtype)):
                 break
-        self.blank_is_background = blanks and not background
-        if self.full_scale is None:
-            self.full_scale = self._scale(top, binary)
+        self.blank_is_background = survey.blanks and not survey.background
+        self.full_scale = self.full_scale or survey.scale(self.name)
         return self
-
-    def _scale(self, top: float, binary: bool) -> float:
-        if top <= 1.001:
-            return 1
-        if binary and (top < 128 or top > 255):
-            return top
-        if top > 65535:
-            raise InputError(f"{self.name} has values up to {top:g}; say with full_scale= which means road.")
-        return 255 if top <= 255 else 65535
 
     def _check_values(self, bands: Array, low: float, high: float) -> None:
         if low < -0.01 or high == np.inf:
@@ -144,7 +179,10 @@ class _Mask(Evidence):
             few = bands[:, ::4, ::4].astype(np.float32) / max(high, 1e-9)
             bright, dark = few.max(axis=0), few.min(axis=0)
             if np.mean((bright > 0.15) & (bright < 0.85) & (bright > dark)) > 0.4:
-                raise InputError(f"{self.name} looks like a colour photograph; pass it as image=, not mask=.")
+                raise InputError(
+                    f"{self.name} looks like a colour photograph, which is passed as image=, not mask=. "
+                    "If it is a mask drawn with a colour map, save it in grey."
+                )
 
 
 class _ArrayMask(_Mask):

@@ -10,8 +10,7 @@ import numpy as np
 from rasterio.errors import RasterioIOError
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.errors import InputError
-from roadgraph.core.files import FilePath, atomic
+from roadgraph.core.files import FilePath, atomic, check_geotiff
 from roadgraph.raster.evidence import Evidence, Window
 from roadgraph.raster.reading import FULL_SCALE_TAG
 from roadgraph.raster.sources import PLAIN_FRAME_TAG, open_dataset
@@ -48,8 +47,7 @@ def write_mask(
     stage
         What progress calls the work.
     """
-    if Path(path).suffix.lower() not in (".tif", ".tiff"):
-        raise InputError(f"A mask is written as a GeoTIFF, so {path} must end in .tif.")
+    check_geotiff(path)
     rows, columns = evidence.shape
     profile = {"driver": "GTiff", "width": columns, "height": rows, "count": 1, "dtype": "uint8"}
     layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
@@ -77,9 +75,8 @@ def _read_back(draft: Path, written: Mapping[Window, tuple[int, int]]) -> None:
 
 
 def _checksum(levels: Array, valid: Array | None) -> tuple[int, int]:
-    return zlib.crc32(np.ascontiguousarray(levels).data), levels.size if valid is None else int(
-        np.count_nonzero(valid)
-    )
+    covered = levels.size if valid is None else int(np.count_nonzero(valid))
+    return zlib.crc32(np.ascontiguousarray(levels).data), covered
 
 
 def _write_tiles(file: Any, tiles: Iterable[tuple[Window, Arrays]]) -> dict[Window, tuple[int, int]]:

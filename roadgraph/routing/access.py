@@ -90,6 +90,11 @@ class Study:
             graph, profile, sites.xy, np.where(residents.outside[:, None], np.nan, residents.xy)
         )
         warn_if_far(network, facilities=sites)
+        if (residents.count.any() or residents.beyond) and (network.edge[len(sites.xy) :] < 0).all():
+            warn(
+                "None of the people live near these roads. Check their coordinate system, "
+                "and that x (longitude) comes before y (latitude)."
+            )
         return cls(network, residents, sites)
 
     @property

@@ -107,10 +107,8 @@ def _closed_edges(graph: RoadGraph, closed: Any) -> tuple[RoadGraph, Array]:
     if isinstance(closed, gpd.GeoDataFrame) and closed.index.name == "edge_id":
         closed = closed.index
     if not isinstance(closed, str | os.PathLike | shapely.Geometry | gpd.GeoSeries | gpd.GeoDataFrame):
-        return graph, graph.edges.index.isin(
-            graph.subgraph(np.atleast_1d(closed) if np.isscalar(closed) else closed).edges.index
-        )
-    flood = as_area(closed, graph.crs)
+        return graph, graph.select(closed)
+    flood = as_area(closed, graph.crs, near=graph.xy)
     flooded = graph.clip(flood)
     shore = LineIndex(graph.lines).within(flooded.xy[~flooded.nodes.index.isin(graph.nodes.index)], 1e-6)
     graph, _ = split_edges(graph, shore.line, shore.along)

@@ -9,11 +9,11 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crs import WGS84, reproject_geometry
+from roadgraph.core.crs import bare_crs, reproject_geometry
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.io.tables import find_column, numbers
-from roadgraph.io.vectors import read_vector, table_with_geometry
+from roadgraph.io.vectors import read_vector, table_with_geometry, with_shapes
 
 
 class Places(NamedTuple):
@@ -25,7 +25,7 @@ class Places(NamedTuple):
 
 def read_places(places: Any, graph: RoadGraph, noun: str) -> Places:
     """Read points from a file or from memory. A line or polygon stands at a point within it."""
-    table = read_shapes(places, graph, noun)
+    table = read_shapes(places, graph, noun, "Point")
     return Places(table, point_coordinates(table, noun))
 
 
@@ -42,21 +42,20 @@ def point_coordinates(table: gpd.GeoDataFrame, noun: str) -> Array:
     return xy
 
 
-def read_shapes(source: Any, graph: RoadGraph, noun: str) -> gpd.GeoDataFrame:
-    """Read any shapes into the graph's coordinate system. Those that declare none are taken to be in it."""
-    table = _as_table(source, noun)
+def read_shapes(source: Any, graph: RoadGraph, noun: str, shape: str = "") -> gpd.GeoDataFrame:
+    """Read any shapes into the graph's coordinate system. `shape` chooses among a file's layers."""
+    table = _as_table(source, noun, shape)
     shapes, crs = table.geometry.to_numpy(), table.crs
     xy = shapely.get_coordinates(shapes)
     if crs is None:
-        crs = WGS84 if _plainly_degrees(xy, graph) else graph.crs
+        crs = bare_crs(xy, graph.crs, graph.xy)
     elif graph.crs is None:
         raise InputError(f"The {noun} are in {crs.name}, but the graph has no coordinate system.")
     elif crs.is_geographic and (wrong := (np.abs(xy) > (360, 90)).any(axis=1)).any():
         raise InputError(f"One of the {noun} is at {tuple(xy[wrong][0].tolist())}, which is not lon, lat.")
-    columns = pd.DataFrame(table.drop(columns=table.active_geometry_name))
     if crs != graph.crs:
         shapes = reproject_geometry(shapes, crs, graph.crs)
-    return gpd.GeoDataFrame(columns, geometry=gpd.array.GeometryArray(shapes, graph.crs))
+    return with_shapes(table.drop(columns=table.active_geometry_name), shapes, graph.crs)
 
 
 def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
@@ -72,9 +71,9 @@ def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
     return np.nan_to_num(values)
 
 
-def _as_table(source: Any, noun: str) -> gpd.GeoDataFrame:
+def _as_table(source: Any, noun: str, shape: str = "") -> gpd.GeoDataFrame:
     if isinstance(source, str | os.PathLike):
-        table = read_vector(source, shape="Point")
+        table = read_vector(source, shape=shape)
         name = find_column(table, "id")
         return table.set_index(name) if name is not None and table[name].is_unique else table
     if isinstance(source, gpd.GeoDataFrame) and source.active_geometry_name is not None:
@@ -97,10 +96,3 @@ def _as_table(source: Any, noun: str) -> gpd.GeoDataFrame:
             f"The {noun} must be a file, a GeoSeries, shapely points or (x, y) pairs; "
             "for nodes, pass graph.nodes.loc[ids]."
         ) from error
-
-
-def _plainly_degrees(xy: Array, graph: RoadGraph) -> bool:
-    """Say whether bare numbers fit longitude and latitude, and lie nowhere near the graph as metres."""
-    if graph.crs is None or graph.is_empty or (np.abs(xy) > (360, 90)).any():
-        return False
-    return bool((graph.xy.min(axis=0) > 10_000).any() or (graph.xy.max(axis=0) < -10_000).any())

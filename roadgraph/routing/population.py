@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,7 +15,7 @@ import shapely
 from roadgraph.core.arrays import Array, expand
 from roadgraph.core.crs import as_crs, reproject
 from roadgraph.core.errors import InputError
-from roadgraph.core.files import existing
+from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
 from roadgraph.io.tables import find_column
 from roadgraph.routing.places import amounts, point_coordinates, read_shapes
@@ -89,7 +90,9 @@ def _count_column(table: pd.DataFrame) -> str | None:
     if (found := find_column(table, *_COUNT_NAMES)) is not None:
         return str(found)
     ids = [find_column(table, name) for name in _ID_NAMES]
-    if others := [name for name in table.select_dtypes("number") if name not in ids]:
+    texts = table.select_dtypes(["object", "string"]).items()  # One "n/a" makes text of a column of counts.
+    written = [name for name, text in texts if text.astype("str").str.fullmatch(r"\d[\d., ]*").mean() >= 0.5]
+    if others := [name for name in (*table.select_dtypes("number"), *written) if name not in ids]:
         raise InputError(
             f"Name the column that counts the people with people=; the numeric ones are {others[:12]}."
         )
@@ -121,7 +124,7 @@ def _raster_cells(path: Any, graph: RoadGraph, reach_m: float) -> tuple[Array, A
         covered = np.vstack([covered, shapely.get_coordinates(graph.footprint)])
     low, high = covered.min(axis=0, initial=np.inf) - reach_m, covered.max(axis=0, initial=-np.inf) + reach_m
     places, counts, beyond = [np.empty((0, 2))], [np.empty(0)], 0.0
-    for xy, count in _filled_cells(existing(path), graph):
+    for xy, count in _filled_cells(Path(path), graph):
         near = ((xy >= low) & (xy <= high)).all(axis=1)
         places.append(xy[near])
         counts.append(count[near])
@@ -133,14 +136,12 @@ def _raster_cells(path: Any, graph: RoadGraph, reach_m: float) -> tuple[Array, A
 
 def _filled_cells(path: Path, graph: RoadGraph) -> Iterator[tuple[Array, Array]]:
     """Yield, strip by strip, the centres and the counts of the cells that hold people."""
-    import rasterio
-
     with open_raster(path, graph) as raster:
         if raster.count != 1:
             raise InputError(f"{path.name} has {raster.count} bands; a population raster has one.")
         rows = max(1, _BLOCK_CELLS // raster.width)
         for top in range(0, raster.height, rows):
-            window = rasterio.windows.Window(0, top, raster.width, min(rows, raster.height - top))
+            window = (top, min(top + rows, raster.height)), (0, raster.width)
             band = raster.read(1, window=window, masked=True, out_dtype="float64")
             values = (band * raster.scales[0] + raster.offsets[0]).filled(0)
             if (wrong := (values < 0) | np.isinf(values)).any():
@@ -152,18 +153,12 @@ def _filled_cells(path: Path, graph: RoadGraph) -> Iterator[tuple[Array, Array]]
             yield reproject(centres, as_crs(raster.crs), graph.crs), values[row, column]
 
 
-def open_raster(path: Path, graph: RoadGraph) -> Any:
+@contextmanager
+def open_raster(path: FilePath, graph: RoadGraph) -> Iterator[Any]:
     """Open a raster that can be laid over the graph."""
-    import warnings
+    from roadgraph.raster.sources import RasterSource
 
-    import rasterio
-
-    try:
-        with warnings.catch_warnings(action="ignore", category=rasterio.errors.NotGeoreferencedWarning):
-            raster = rasterio.open(path)
-    except rasterio.errors.RasterioError as error:
-        raise InputError(f"Cannot read {path} as a raster: {error}") from error
-    if raster.transform.is_identity or (raster.crs is None) != (graph.crs is None):
-        raster.close()
-        raise InputError(f"{path.name} and the graph must both be georeferenced, or both be in plain metres.")
-    return raster
+    with RasterSource(path).open() as raster:
+        if raster.transform.is_identity or (raster.crs is None) != (graph.crs is None):
+            raise InputError(f"{path} and the graph must both be georeferenced, or both be in plain metres.")
+        yield raster

@@ -9,7 +9,7 @@ import shapely
 
 from roadgraph.core.arrays import Array, expand
 from roadgraph.core.errors import InputError, require_positive
-from roadgraph.core.files import FilePath, atomic, check_output
+from roadgraph.core.files import FilePath, atomic, check_geotiff
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.progress import track
@@ -187,7 +187,7 @@ def travel_time_raster(
     import rasterio
 
     require_positive(resolution_m=resolution_m)
-    check_output(path, graph, facilities)
+    check_geotiff(path, graph, facilities)
     graph = as_graph(graph)
     sites = read_places(facilities, graph, "facilities")
     (west, north), xy = _cell_centres(graph, resolution_m)

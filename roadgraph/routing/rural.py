@@ -9,7 +9,6 @@ import shapely
 from roadgraph.core.arrays import Array
 from roadgraph.core.crs import as_area, as_crs, reproject
 from roadgraph.core.errors import InputError, require_positive
-from roadgraph.core.files import existing
 from roadgraph.core.grades import GRADES
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
@@ -102,15 +101,15 @@ def _chosen(graph: RoadGraph, roads: Any) -> Array:
                 f"roads={list(roads)[:4]} needs a graded graph, and the grades high, medium or low."
             )
         roads = edges["road_grade"].isin(roads)
-    return np.asarray(edges.index.isin(graph.subgraph(roads).edges.index))
+    return graph.select(roads)
 
 
 def _is_rural(rural: Any, xy: Array, graph: RoadGraph) -> Array:
     if rural is None:
         return np.ones(len(xy), bool)
     if not is_raster(rural):
-        return np.asarray(shapely.intersects_xy(as_area(rural, graph.crs), xy))
-    with open_raster(existing(rural), graph) as raster:
+        return np.asarray(shapely.intersects_xy(as_area(rural, graph.crs, near=graph.xy), xy))
+    with open_raster(rural, graph) as raster:
         column, row = np.floor(~raster.transform @ tuple(reproject(xy, graph.crs, as_crs(raster.crs)).T))
         covered = (column >= 0) & (column < raster.width) & (row >= 0) & (row < raster.height)
         if covered.any():

@@ -24,3 +24,11 @@ def test_an_input_is_refused_as_output_under_any_name(tmp_path):
 def test_a_missing_path_is_named(tmp_path):
     with pytest.raises(InputError, match="absent does not exist"):
         existing(tmp_path / "absent")
+
+
+def test_a_private_file_stays_private(tmp_path):
+    target = tmp_path / "roads.txt"
+    target.touch(0o600)
+    with atomic(target) as draft:
+        draft.write_text("new")
+    assert target.stat().st_mode & 0o777 == 0o600

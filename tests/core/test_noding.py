@@ -4,7 +4,7 @@ import pyproj
 import pytest
 import shapely
 
-from roadgraph import InputError, RoadGraph, RoadGraphWarning
+from roadgraph import InputError, RoadGraph, RoadGraphWarning, edge_speeds
 from tests.specimens import lines, tangle, village
 
 from_lines = RoadGraph.from_lines
@@ -107,3 +107,35 @@ def test_crossings_match_shapely_in_any_row_order(seed):
 def test_rebuilding_changes_nothing():
     graph = tangle(0)
     assert from_lines(graph.edges).fingerprint == graph.fingerprint
+
+
+def test_degrees_without_a_system_are_refused_however_wide():
+    for step in (1e-4, 0.1):
+        road = [(10 + step * k, 50) for k in range(200)]
+        with pytest.raises(InputError, match="look like degrees"):
+            from_lines(lines(road))
+
+
+def test_f_and_t_alone_are_not_taken_for_directions():
+    roads = [(0, 0), (9, 0)], [(0, 5), (9, 5)]
+    with pytest.raises(InputError, match="false and true"):
+        from_lines(lines(*roads, oneway=["t", "f"]))
+    assert from_lines(lines(*roads, oneway=["T", "F"], fclass=["motorway"] * 2)).edges.oneway.all()
+
+
+@pytest.mark.parametrize(
+    ("columns", "kph"),
+    [
+        ({"fclass": ["motorway", "steps", "track_grade2"], "maxspeed": [0, 0, 0]}, [90, 0, 15]),
+        ({"HIGHWAY": ["trunk", "path", "primary"], "MaxSpeed": [None, None, "['60', '80']"]}, [90, 0, 70]),
+    ],
+)
+def test_other_programs_column_names_set_speeds_and_directions(columns, kph):
+    graph = from_lines(lines(*[[(0, y), (9, y)] for y in range(3)], ONE_WAY=["Y", "N", "N"], **columns))
+    assert edge_speeds(graph).tolist() == kph
+    assert graph.edges.oneway.tolist() == [True, False, False]
+
+
+def test_the_rim_of_a_continent_is_still_a_graph():
+    graph = from_lines(lines([(-70, -15), (-70, -15.1)], [(-35, -15), (-35, -15.1)], crs=4326))
+    assert graph.subgraph([0]).length_km == pytest.approx(11.06, rel=0.02)

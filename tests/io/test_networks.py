@@ -79,3 +79,8 @@ def test_a_graph_built_by_sknw():
     graph = rg.from_sknw(sknw.build_sknw(skeleton, multi=True), resolution_m=1)
     assert sorted(graph.degree) == [1, 1, 1, 3]
     assert graph.length_km == pytest.approx(0.024, abs=0.001)
+
+
+def test_degrees_without_a_system_are_refused():
+    with pytest.raises(rg.InputError, match="look like degrees"):
+        rg.from_networkx(nx.Graph([((8.5, 47.1), (8.51, 47.1))]))

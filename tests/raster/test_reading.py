@@ -31,6 +31,7 @@ CLEAN = lengths(rg.from_mask(ROAD, resolution_m=1))
 SPELLINGS = {
     "0/1": ROAD.astype(np.uint8),
     "0/255": ROAD * np.uint8(255),
+    "0/150": ROAD * np.uint8(150),
     "0/100": ROAD * np.int32(100),
     "16-bit": np.where(ROAD, 60_000, 300).astype(np.uint16),
     "probability": np.where(ROAD, 0.9, 0.05).astype(np.float32),
@@ -49,6 +50,7 @@ def test_every_spelling_gives_the_same_graph(tmp_path, name):
         graph = rg.from_mask(mask, resolution_m=1)
         assert lengths(graph) == CLEAN
         assert graph.footprint.area == 24_000
+        assert graph.edges.support.min() > 0.89
 
 
 @pytest.mark.parametrize("suffix", [".png", ".jpg", ".bmp"])
@@ -139,6 +141,8 @@ def test_written_evidence_reads_back(tmp_path, crs):
     [
         (np.where(ROAD, 4.0, -6.0), "sigmoid"),
         (np.random.default_rng(0).integers(40, 200, (50, 50, 3), np.uint8), "photograph"),
+        (np.where(np.arange(200) < 20, 255, ROAD).astype(np.uint8), "unlabelled"),
+        (np.where(np.arange(200) < 90, np.nan, ~ROAD), "inverted"),
         (np.zeros((2, 50, 50)), "road band"),
         (np.zeros(5), "shape"),
         (np.array([["a"]]), "numbers"),
@@ -180,3 +184,8 @@ def test_a_truncated_png_is_refused(tmp_path):
     (tmp_path / "m.png").write_bytes(whole[: len(whole) // 2])
     with pytest.raises(rg.InputError, match="Cannot read"):
         rg.from_mask(tmp_path / "m.png", resolution_m=1)
+
+
+def test_pixels_in_degrees_need_their_system():
+    with pytest.raises(rg.InputError, match="degrees"):
+        rg.from_mask(ROAD, transform=Affine(1e-5, 0, 8, 0, -1e-5, 47))

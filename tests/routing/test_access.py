@@ -157,3 +157,35 @@ def test_the_command_runs_a_whole_study(cli, tmp_path, monkeypatch):
     assert cli(*study, "-o", "places.csv").code == 0
     assert set(pd.read_csv("places.csv").facility.dropna()) == {"'=north", "south"}
     assert "also an input" in cli(*study, "-o", "clinics.csv").err
+
+
+@pytest.mark.parametrize(
+    "text", ["x;y;Pop\n10,5;0;1.200\n20,5;0;30\n", 'x,y,Pop\n10.5,0,"1,200"\n20.5,0,30\n']
+)
+def test_the_coordinates_show_the_decimal_mark_of_the_counts(tmp_path, text):
+    (tmp_path / "homes.csv").write_text(text)
+    assert rg.accessibility(ROADS, tmp_path / "homes.csv", [(0, 0)]).summary["people"] == 1230
+
+
+def test_counts_stored_as_text_are_not_passed_over():
+    homes = HOMES[["x", "y"]].assign(POP2020=["1", "20", "300", "n/a"])
+    with pytest.raises(rg.InputError, match="POP2020"):
+        rg.accessibility(ROADS, homes, [(0, 0)])
+
+
+def test_the_facilities_layer_is_not_taken_for_the_population(tmp_path):
+    point = gpd.GeoSeries.from_xy([26.95], [60.53], crs=4326)
+    point.to_file(tmp_path / "a.gpkg", layer="clinics")
+    point.to_crs(32635).buffer(99).to_file(tmp_path / "a.gpkg", layer="districts")
+    with pytest.raises(rg.InputError, match="districts"):
+        rg.accessibility(rg.sample(), tmp_path / "a.gpkg", tmp_path / "a.gpkg")
+
+
+def test_a_study_of_nobody_says_why():
+    with pytest.warns(rg.RoadGraphWarning, match="None of the people"):
+        rg.accessibility(rg.sample(), [(60.53, 26.95)], [(26.95, 60.53)])
+
+
+def test_a_raster_never_replaces_another_kind_of_file(tmp_path):
+    with pytest.raises(rg.InputError, match="must end in"):
+        rg.travel_time_raster(ROADS, [(0, 0)], tmp_path / "roads.gpkg")
