@@ -15,6 +15,7 @@ from .inference import segment as segment
 from .inference import trace_probabilities as trace_probabilities
 from .labels import read_training_set as read_training_set
 from .language import language_prior as language_prior
+from .pyg import to_pyg as to_pyg
 from .segmenter import Segmenter as Segmenter
 from .segmenter import load_segmenter as load_segmenter
 from .training import train as train

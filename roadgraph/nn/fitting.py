@@ -6,7 +6,7 @@ import math
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Literal
 
@@ -59,6 +59,9 @@ class Settings:
         Whether the result is a running average of the weights.
     augmentation
         How far crops are distorted.
+    taper
+        The share of crops that are still strongly recoloured or blurred in the last fifth of an
+        annealed run. Less than 1 fits the training imagery more closely.
     seed
         Seed of the first weights and of every crop.
     """
@@ -75,6 +78,7 @@ class Settings:
     centreline: float = 1.0
     average: bool = True
     augmentation: Augmentation = field(default_factory=Augmentation)
+    taper: float = 1.0
     seed: int = 0
 
     def __post_init__(self) -> None:
@@ -212,12 +216,17 @@ class Trainer:
         rng = np.random.default_rng([settings.seed, step])
         count, size = settings.batch, settings.crop
         late = max(step / (settings.steps or math.inf), self.spent if settings.minutes else 0)
-        if settings.schedule == "anneal" and late > 0.8 and step % 2:
+        ending = settings.schedule == "anneal" and late > 0.8
+        if ending and step % 2:
             # Strip pooling and the FFT see a whole tile, and tiles in use are larger than crops.
             count, size = math.ceil(count / 2), size * 3 // 64 * 32
+        mild = replace(settings.augmentation, colour=settings.augmentation.colour / 3, sensor=0)
+        tapered = np.random.default_rng([settings.seed, step, 1]).random(count) >= settings.taper
         crops = [
-            random_crop(samples[index], size, settings.augmentation, rng, line_width)
-            for index in rng.choice(len(samples), count, p=chances)
+            random_crop(
+                samples[index], size, mild if ending and calm else settings.augmentation, rng, line_width
+            )
+            for index, calm in zip(rng.choice(len(samples), count, p=chances), tapered, strict=True)
         ]
         return [torch.from_numpy(np.stack(arrays)) for arrays in zip(*crops, strict=True)]
 

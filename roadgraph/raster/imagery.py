@@ -8,7 +8,6 @@ from typing import Any, Self
 
 import cv2
 import numpy as np
-import rasterio
 from affine import Affine
 from pyproj import CRS
 
@@ -197,8 +196,7 @@ class _FilePixels(_Pixels):
     def _decode(self, window: Window, step: int) -> tuple[Array, Array]:
         shape = [math.ceil(side / step) for side in window.shape]
         part = {"window": window.ranges, "out_shape": (len(self._bands), *shape)}
-        # GDAL's shortcut for whole PNGs takes a truncated file without complaint.
-        with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"), self.source.open() as dataset:
+        with self.source.open() as dataset:
             values = dataset.read(self._bands, **part)
             valid = dataset.read_masks(self._bands, **part).any(axis=0)
         if self._palette is None:

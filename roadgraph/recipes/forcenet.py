@@ -11,7 +11,7 @@ STEPS = 5000
 
 def main(folder: Path, output: Path, steps: int = STEPS, start: str = "imagenet") -> None:
     """Train the compact network on the Massachusetts tiles in a folder, holding out every ninth scene."""
-    rg.nn.train(folder, output, start=start, resolution_m=1.0, steps=steps)
+    rg.nn.train(folder, output, start=start, resolution_m=1.0, steps=steps, taper=0.4)
 
 
 if __name__ == "__main__":
