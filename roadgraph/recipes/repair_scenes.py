@@ -1,12 +1,15 @@
 """Broken graphs whose true roads are known, cut from OpenStreetMap, and the truth about each edit."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import shapely
+from PIL import Image
+from scipy import ndimage
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.files import FilePath
@@ -15,9 +18,9 @@ from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import Arcs, build_arcs, dijkstra, new_search
-from roadgraph.core.topology import merge_chains, split_edges
+from roadgraph.core.topology import components, merge_chains, split_edges
 from roadgraph.io.osm import from_osm
-from roadgraph.raster.evidence import Evidence
+from roadgraph.raster.evidence import Evidence, Raster
 from roadgraph.raster.masks import from_mask
 from roadgraph.reconnect.learned import Scorer
 from roadgraph.reconnect.links import Links
@@ -103,7 +106,7 @@ def planar(graph: RoadGraph) -> RoadGraph:
 
 
 def make_scenes(osm_file: FilePath, count: int, *, seed: int) -> Iterator[Scene]:
-    """Yield `count` traced masks from one place, and half as many graphs that are cut or intact."""
+    """Yield `count` traced masks from one place, and graphs that are cut or intact."""
     rng = np.random.default_rng(seed)
     ways = from_osm(osm_file, roads="paths")
     edges = ways.edges[["u", "v", "road_grade", "highway", "osmid", "tunnel", "geometry"]]
@@ -123,6 +126,7 @@ def make_scenes(osm_file: FilePath, count: int, *, seed: int) -> Iterator[Scene]
         truth = merge_chains(here.subgraph(is_road), same=[])
         if truth.length_km < 2:
             continue
+        truth = _with_dead_ends(rng, truth)
         style = ("soft", "binary")[number % 2]
         mask = simulate_mask(
             truth,
@@ -139,6 +143,8 @@ def make_scenes(osm_file: FilePath, count: int, *, seed: int) -> Iterator[Scene]
         )
         if number % 4 == 0:
             yield _cut_scene(rng, bare(truth))
+        for _ in range(2):
+            yield _cut_scene(rng, _few_streets(rng, bare(truth)))
     roads = bare(ways.subgraph(graded))
     for _ in range(2):
         distance = np.hypot(*(roads.lines.first - rng.choice(roads.xy)).T)
@@ -146,19 +152,82 @@ def make_scenes(osm_file: FilePath, count: int, *, seed: int) -> Iterator[Scene]
         yield Scene("intact", whole, None, whole)
 
 
+def segmented_scenes(tiles: Iterable[Path], *, seed: int) -> Iterator[Scene]:
+    """Yield what FORCE-Net makes of ``*_sat.jpg`` tiles of 1 m per pixel, beside their ``*_mask.png``.
+
+    Simulation cannot know what really passes for a road. Each tile is spoiled first, since the
+    network makes fewer mistakes on the images that it was fitted on than it will elsewhere.
+    """
+    from roadgraph.nn import segment
+
+    rng = np.random.default_rng(seed)
+    for tile in tiles:
+        truth = from_mask(tile.with_name(tile.name.replace("_sat.jpg", "_mask.png")), resolution_m=1)
+        image = np.asarray(Image.open(tile), np.float32) / 255
+        for harshness in (0.4, 0.7, 1.0):
+            soft = segment(_spoiled(rng, image, harshness), resolution_m=1).load()
+            binary = Raster(soft.values > rng.uniform(0.35, 0.7), soft.transform)
+            for style, mask in (("soft", soft), ("binary", binary)):
+                if (mask.values > 0.5).sum() > 500:
+                    yield Scene(style, from_mask(mask), mask, truth)
+
+
+def _spoiled(rng: np.random.Generator, image: Array, harshness: float) -> Array:
+    """Blur and tint an image, and cover parts of it with shade and with other parts of itself."""
+
+    def blotches(share: float) -> Array:
+        field = ndimage.gaussian_filter(
+            rng.standard_normal(np.add(image.shape[:2], 3) // 4), rng.uniform(1.5, 4)
+        )
+        covered = (field > np.quantile(field, 1 - share)).repeat(4, axis=0).repeat(4, axis=1)
+        return np.asarray(
+            ndimage.uniform_filter(covered[: len(image), : image.shape[1], None] * 1.0, (5, 5, 1))
+        )
+
+    image = image + blotches(0.2 * harshness * rng.random()) * (image[::-1, ::-1] - image)
+    image = image * (1 - 0.7 * blotches(0.2 * harshness * rng.random()))
+    image = ndimage.gaussian_filter(image.clip(0), harshness * rng.uniform(0.3, 1.5), axes=(0, 1))
+    image = image ** rng.lognormal(0, 0.4 * harshness) * rng.lognormal(0, 0.07 * harshness, 3)
+    return np.asarray(255 * image.clip(0, 1), np.uint8)
+
+
+def _few_streets(rng: np.random.Generator, graph: RoadGraph) -> RoadGraph:
+    """Keep the few edges nearest to one junction."""
+    middles = graph.lines.interpolate(np.arange(len(graph.lines)), graph.lines.length / 2)
+    nearest = np.argsort(np.hypot(*(middles - rng.choice(graph.xy)).T))[: rng.integers(3, 25)]
+    few = graph.subgraph(graph.edges.index[nearest])
+    piece = components(few)[few.ends[:, 0]]
+    return few.subgraph(piece == np.bincount(piece).argmax()).replace(footprint=None)
+
+
 def _cut_scene(rng: np.random.Generator, truth: RoadGraph) -> Scene:
-    """Cut clean gaps into lines, as slips in digitising do. Some scenes are only a few streets."""
-    if rng.random() < 0.5:
-        centre, half = rng.choice(truth.xy), rng.uniform(80, 250)
-        truth = truth.clip((*(centre - half), *(centre + half))).replace(footprint=None)
+    """Cut clean gaps into lines, as slips in digitising do."""
     length = truth.lines.length
     gap = np.minimum(rng.lognormal(2.6, 0.7, len(length)), 0.6 * length)
-    edge = np.flatnonzero((rng.random(len(length)) < rng.uniform(0.1, 0.4)) & (gap > 1))
-    start = (length - gap)[edge] * rng.uniform(-0.25, 1.25, len(edge)).clip(0, 1)
-    middles = truth.lines.interpolate(edge, start + gap[edge] / 2)
-    cut, _ = split_edges(truth, np.tile(edge, 2), np.concatenate([start, start + gap[edge]]))
-    keep = ~np.isin(np.arange(len(cut.lines)), LineIndex(cut.lines).nearest(middles).line)
-    return Scene("cut", cut.subgraph(keep), None, truth)
+    gap *= rng.random(len(length)) < max(rng.uniform(0.02, 0.4), 1.5 / len(length))
+    return Scene(
+        "cut", without_stretches(truth, gap, rng.uniform(-0.25, 1.25, len(length)).clip(0, 1)), None, truth
+    )
+
+
+def _with_dead_ends(rng: np.random.Generator, truth: RoadGraph) -> RoadGraph:
+    """Stop some local streets short of the next, as in suburbs, which these cities have few of."""
+    length = truth.lines.length
+    local = ~truth.edges["road_grade"].isin(["high", "medium"]).to_numpy() & (length > 70)
+    local &= (truth.degree[truth.ends] > 2).all(axis=1) & (rng.random(len(length)) < rng.uniform(-0.05, 0.12))
+    cut = without_stretches(
+        truth, local * rng.uniform(25, np.maximum(0.7 * length, 25)), rng.integers(0, 2, len(length))
+    )
+    return merge_chains(cut, same=[])
+
+
+def without_stretches(graph: RoadGraph, gap: Array, place: Array) -> RoadGraph:
+    """Take `gap` metres out of each edge, at a `place` from 0 (its start) to 1 (its end)."""
+    edge = np.flatnonzero(gap > 1)
+    gap, start = gap[edge], ((graph.lines.length - gap) * place)[edge]
+    middles = graph.lines.interpolate(edge, start + gap / 2)
+    cut, _ = split_edges(graph, np.tile(edge, 2), np.concatenate([start, start + gap]))
+    return cut.subgraph(~np.isin(np.arange(len(cut.lines)), LineIndex(cut.lines).nearest(middles).line))
 
 
 @kernel

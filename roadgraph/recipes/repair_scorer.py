@@ -1,10 +1,10 @@
-"""Fit the repair scorer: ``python -m roadgraph.recipes.repair_scorer OSM_FOLDER OUTPUT_FOLDER``.
+"""Fit the repair scorer: ``python -m roadgraph.recipes.repair_scorer OSM TILES OUTPUT``.
 
 Repair works in rounds, and later rounds see graphs that earlier ones changed. So a first scorer is
 fitted on the graphs as they come, and the shipped one on all that the first met while repairing.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -14,10 +14,10 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 
 from roadgraph.core.arrays import Array
 from roadgraph.models.forest import Forest
-from roadgraph.recipes.repair_scenes import Scene, make_scenes
+from roadgraph.recipes.repair_scenes import Scene, make_scenes, segmented_scenes
 from roadgraph.reconnect.learned import Scorer, learned_edits
 from roadgraph.reconnect.links import Links
-from roadgraph.reconnect.proposal import EDIT_KINDS, MAX_GAP_M, MIN_CONFIDENCE
+from roadgraph.reconnect.proposal import EDIT_KINDS, MAX_GAP_M
 from roadgraph.reconnect.roads import Roads
 
 PLACES = (
@@ -32,10 +32,19 @@ PLACES = (
 )
 #: Never fitted on, and so left to judge calibration and harm.
 HELD_OUT = ("baltimore", "douala", "porto", "wuhan")
+#: A real network's mistakes are fewer than the simulated ones, and teach more.
+SEGMENTED_WEIGHT = 3.0
+#: What can only count for a link or against it, whatever the source of the mask.
+LINK_TRENDS = {
+    **dict.fromkeys(["mean", "middle", "least", "low", "ridge", "centred", "detour_m", "detour_ratio"], 1),
+    **dict.fromkeys(["aim", "aim_long", "their_aim", "their_aim_long", "offset", "their_offset"], -1),
+    **dict.fromkeys(["dark_m", "rank", "cost_over_least"], -1),
+    **dict.fromkeys(["joins_pieces", "own_near6_facing", "own_near32_facing"], 1),
+}
 
 
 def examples(scenes: Iterable[Scene], links: Forest | None) -> tuple[pd.DataFrame, pd.DataFrame]:
-    """Repair scenes with a link model, or not at all; give every link and dead end met, with its ``label``."""
+    """Repair scenes with a link model, if any; give every link and dead end met, with its ``label``."""
     met: tuple[list[pd.DataFrame], list[pd.DataFrame]] = [], []
     for scene in scenes:
 
@@ -51,45 +60,56 @@ def examples(scenes: Iterable[Scene], links: Forest | None) -> tuple[pd.DataFram
             scene.graph,
             scene.evidence,
             max_gap_m=MAX_GAP_M["learned"],
-            min_confidence=MIN_CONFIDENCE,
+            min_confidence=None,
             kinds=EDIT_KINDS,
             scorer=Scorer(note_links, note_roads),
         )
     return pd.concat(met[0], ignore_index=True), pd.concat(met[1], ignore_index=True)
 
 
-def fit(table: pd.DataFrame, trees: int, leaves: int) -> Forest:
-    """Boost trees by log loss, which leaves their output calibrated."""
+def fit(table: pd.DataFrame, trees: int, leaves: int, trends: Mapping[str, int] | None = None) -> Forest:
+    """Boost trees by log loss, which leaves their output calibrated. A column ``weight`` weighs rows."""
     model = HistGradientBoostingClassifier(
         max_iter=trees,
-        learning_rate=min(16 / trees, 0.2),
+        learning_rate=min(14 / trees, 0.2),
         max_leaf_nodes=leaves,
         min_samples_leaf=60,
         l2_regularization=10,
-        max_features=0.3,
+        max_features=0.25,
         max_bins=63,
+        monotonic_cst=trends,
         early_stopping=False,
         random_state=0,
     )
-    return Forest.from_sklearn(model.fit(table.drop(columns="label"), table["label"] > 0))
+    features = table.drop(columns=["label", "weight"], errors="ignore")
+    return Forest.from_sklearn(model.fit(features, table["label"] > 0, sample_weight=table.get("weight")))
 
 
-def train(scenes: Sequence[Scene]) -> tuple[Forest, Forest]:
-    """Fit the model of links and the model of false fragments."""
-    first = fit(examples(scenes[::3], None)[0], trees=60, leaves=31)
-    links, fragments = examples(scenes, first)
-    return fit(links, trees=200, leaves=48), fit(fragments, trees=150, leaves=15)
+def training_tables(simulated: Sequence[Scene], segmented: Sequence[Scene]) -> list[pd.DataFrame]:
+    """Give the examples of links and of dead ends."""
+    first = fit(examples([*simulated[::4], *segmented[::5]], None)[0], trees=60, leaves=31)
+    return [
+        pd.concat([made_up.assign(weight=1.0), real.assign(weight=SEGMENTED_WEIGHT)])
+        for made_up, real in zip(examples(simulated, first), examples(segmented, first), strict=True)
+    ]
 
 
-def main(osm_folder: Path, output: Path, scenes_per_place: int = 60) -> None:
-    """Write repair_links.npz and repair_fragments.npz, from the PLACES' .osm.pbf files."""
-    scenes = [
+def main(osm: Path, tiles: Path, output: Path, scenes_per_place: int = 30) -> None:
+    """Write repair_links.npz and repair_fragments.npz.
+
+    OSM is a folder with a .osm.pbf file for each of PLACES, and TILES holds the Massachusetts
+    training tiles.
+    """
+    simulated = [
         scene
         for seed, place in enumerate(PLACES)
-        for scene in make_scenes(osm_folder / f"{place}.osm.pbf", scenes_per_place, seed=seed)
+        for scene in make_scenes(osm / f"{place}.osm.pbf", scenes_per_place, seed=seed)
     ]
-    for name, model in zip(("repair_links", "repair_fragments"), train(scenes), strict=True):
-        model.save(output / f"{name}.npz")
+    links, fragments = training_tables(
+        simulated, list(segmented_scenes(sorted(tiles.glob("*_sat.jpg")), seed=0))
+    )
+    fit(links, 250, 40, LINK_TRENDS).save(output / "repair_links.npz")
+    fit(fragments, 150, 15).save(output / "repair_fragments.npz")
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
+from .fusion import fuse as fuse
 from .proposal import propose_repairs as propose_repairs
 from .proposal import repair as repair
-from .fusion import fuse as fuse
 from .updating import compare as compare

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, unit
-from roadgraph.core.crossings import find_crossings
+from roadgraph.core.crossings import find_crossings, is_inside
 from roadgraph.core.lines import Lines
 from roadgraph.reconnect.links import KINDS, Links, angle_between, curves, rank_within
 from roadgraph.reconnect.roads import Roads
@@ -27,6 +27,25 @@ def shape_candidates(roads: Roads, tips: Array, max_gap_m: float) -> Links:
         ]
     )
     return links.take((links.lines.length <= max_gap_m) & (links.lines.length > 0))
+
+
+def clear_of_roads(roads: Roads, links: Links) -> Links:
+    """Drop the links that run along a road, or cross one on the way to another's side."""
+    lines = links.lines
+    crossed = find_crossings(lines, roads.lines, roads.tree)
+    crossed = crossed.where(is_inside(lines, crossed.line, crossed.along))
+    sine = np.sin(
+        angle_between(
+            lines.tangent(crossed.line, crossed.along),
+            roads.lines.tangent(crossed.other, crossed.other_along),
+        )
+    )
+    clear = np.ones(len(links), bool)
+    clear[crossed.line[(sine < 0.6) | (links.other_tip(roads)[crossed.line] < 0)]] = False
+    long = np.flatnonzero(clear & (lines.length > 20))
+    stations = lines.interpolate(long[:, None], lines.length[long, None] * np.linspace(0.2, 0.8, 4))
+    clear[long] = (roads.index.nearest(stations, SNAP_M).line >= 0).reshape(-1, 4).sum(axis=1) < 2
+    return links.take(clear)
 
 
 def snapped(roads: Roads, road: Array, along: Array, reach_m: float | Array = SNAP_M) -> Array:

@@ -11,7 +11,6 @@ import pandas as pd
 from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, unit
-from roadgraph.core.crossings import find_crossings, is_inside
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import Arcs, build_arcs, dijkstra, new_search
@@ -90,7 +89,7 @@ class Describer:
         )
 
     def _taper(self) -> Columns:
-        """Measure how the evidence fades at each tip: a real dead end stops more bluntly than a gap begins."""
+        """Measure how evidence fades at each tip: a real dead end tends to stop more bluntly than a gap."""
         roads = self.roads
         places = [roads.tip_xy + 6 * roads.tip_heading, roads.tip_xy, roads.behind(7), roads.behind(20)]
         across = (roads.tip_heading[:, ::-1] * [-1, 1])[:, None, None] * np.arange(-7, 8)[:, None]
@@ -172,8 +171,6 @@ class Describer:
 
         to_end = np.minimum(links.along, roads.lines.length[links.road] - links.along)
         nearer = roads.ends[links.road, (links.along > to_end) * 1]
-        crossed = find_crossings(lines, roads.lines, roads.tree)
-        crossed = crossed.where(is_inside(lines, crossed.line, crossed.along))
         index = np.arange(len(links))[:, None]
         stations = lines.interpolate(index, lines.length[:, None] * [0.25, 0.5, 0.75])
         clear = roads.index.nearest(stations, 30).distance.clip(max=30).reshape(-1, 3)
@@ -185,7 +182,6 @@ class Describer:
             "their_bend": np.where(node >= 0, np.nan, angle_between(before, after)),
             "to_node": to_end.clip(max=60),
             "near_degree": roads.graph.degree[nearer],
-            "crossings": np.bincount(crossed.line, minlength=len(links)),
             "clearance": clear[:, 1],
             "clearance_share": (clear / room).min(axis=1),
         }

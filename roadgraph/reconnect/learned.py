@@ -9,14 +9,15 @@ from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, run_starts
 from roadgraph.core.crossings import grade_separated
-from roadgraph.core.edits import Edits
+from roadgraph.core.edits import Edits, shorten_dead_ends
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex, z_order
 from roadgraph.core.progress import track
 from roadgraph.models.forest import shipped_forest
 from roadgraph.raster.evidence import Evidence
-from roadgraph.reconnect.candidates import shape_candidates
+from roadgraph.reconnect.candidates import clear_of_roads, shape_candidates
 from roadgraph.reconnect.features import Describer
 from roadgraph.reconnect.links import KINDS, Links, link_edits
 from roadgraph.reconnect.reasons import fragment_reasons, link_reasons
@@ -28,6 +29,12 @@ from roadgraph.reconnect.weak_paths import path_candidates
 EARLY_ROUNDS = (0.8, 0.55)
 #: A road is removed only if it is at least this likely to be false.
 REMOVAL_CONFIDENCE = 0.65
+#: In the last round a link needs EVEN_ODDS, but less the more road it would connect: a long loose
+#: piece surely joins the network somewhere, and every route to it fails until it does.
+EVEN_ODDS = 0.5
+STAKES_M, STAKE_CONFIDENCE = (60.0, 400.0), (EVEN_ODDS, 0.08)
+#: A traced dead end hooks into a corner of its blob, so links leave from this far back, and replace the rest.
+HOOK_M = 5.0
 _WORTH_ANOTHER_LOOK = 0.04
 _SAME_ROAD_M = 6.0
 _BATCH = 50_000
@@ -63,17 +70,21 @@ def learned_edits(
     evidence: Evidence | None,
     *,
     max_gap_m: float,
-    min_confidence: float,
+    min_confidence: float | None,
     kinds: Collection[str],
     scorer: Scorer = SHIPPED,
 ) -> Edits:
     """Propose links in rounds of falling confidence, and then removals."""
     edges = graph.edges
     current = graph.replace(edges=edges[[name for name in _READ_COLUMNS if name in edges]])
+    hook_m = HOOK_M if "resolution_m" in graph.meta or evidence is not None else 0.0
+    if hook_m:
+        is_tip = Roads(current).tip_at[current.ends] >= 0
+        current = shorten_dead_ends(current, is_tip * np.minimum(hook_m, current.lines.length / 4)[:, None])
     describer = Describer(Roads(current), evidence)
     # The best confidence of any link from each node. Links make no new tips, and nodes keep their places.
     tables, chance = [], np.ones(len(graph.xy))
-    rounds = [*(needed for needed in EARLY_ROUNDS if needed > min_confidence), min_confidence]
+    rounds = [*(needed for needed in EARLY_ROUNDS if needed > (min_confidence or 0)), min_confidence]
     scored = None
     for needed in track(rounds, "Repairing"):
         roads = describer.roads
@@ -83,8 +94,8 @@ def learned_edits(
             chance[roads.tip_node[tips]] = 0
             np.maximum.at(chance, roads.tip_node[scored[0].tip], scored[1]["confidence"].to_numpy())
         edits = _choose(roads, *scored, needed)
-        if len(edits):
-            tables.append(edits.table)
+        if edits is not None:
+            tables.append(edits.table.assign(trim_m=hook_m))
             describer, scored = Describer(Roads(roads.graph.apply(edits)), evidence), None
             added = Lines.from_shapely(tables[-1].geometry.to_numpy())
             changed = KDTree(np.vstack([added.first, added.last])).query(
@@ -93,9 +104,8 @@ def learned_edits(
             again = roads.tip_node[np.isfinite(changed)]
             chance[again] = chance[again].clip(min=_WORTH_ANOTHER_LOOK)
     if "fragment" in kinds:
-        tables.append(
-            _removals(graph, describer, chance, max(min_confidence, REMOVAL_CONFIDENCE), scorer).table
-        )
+        needed = max(min_confidence or 0, REMOVAL_CONFIDENCE)
+        tables.append(_removals(graph, current, describer, chance, needed, scorer).table)
     if not (tables := [table for table in tables if len(table)]):
         return Edits.for_graph(graph)
     return Edits(pd.concat(tables, ignore_index=True), graph.fingerprint)
@@ -110,6 +120,7 @@ def _score_links(
     if evidence is not None and "path" in kinds:
         links = Links.concat([links, path_candidates(roads, tips, evidence, max_gap_m)])
     links = links.take(np.isin(links.kind, [KINDS.index(kind) for kind in KINDS if kind in kinds]))
+    links = clear_of_roads(roads, links)
     # Batches hold neighbouring tips, so that each reads one part of a large raster.
     order = np.lexsort((links.tip, z_order(roads.tip_xy)[links.tip]))
     starts = np.flatnonzero(run_starts(links.tip[order]))
@@ -124,20 +135,22 @@ def _score_links(
     return Links.concat(kept), pd.concat(tables or [pd.DataFrame({"confidence": []})], ignore_index=True)
 
 
-def _choose(roads: Roads, links: Links, table: pd.DataFrame, needed: float) -> Edits:
+def _choose(roads: Roads, links: Links, table: pd.DataFrame, needed: float | None) -> Edits | None:
     """Take links surest first, one to a tip, and none that runs beside one already taken."""
     confidence = table["confidence"].to_numpy()
-    order = np.flatnonzero(confidence >= needed)
+    least = needed
+    if needed is None and len(table):
+        least = np.interp(table["smaller_piece_m"] * table["joins_pieces"], STAKES_M, STAKE_CONFIDENCE)
+    order = np.flatnonzero(confidence >= (0 if least is None else least))
     order = order[np.argsort(-confidence[order], kind="stable")]
     order = order[~_lands_on_overpass(roads, links.take(order))]
-    other, used, taken = links.other_tip(roads), np.zeros(len(roads.tip_xy), bool), []
-    for link, a, b in zip(order.tolist(), links.tip[order].tolist(), other[order].tolist(), strict=True):
-        if not used[a] and (b < 0 or not used[b]):
-            used[a] = used[a if b < 0 else b] = True
-            taken.append(link)
-    if not taken:
-        return Edits.for_graph(roads.graph)
-    chosen = np.array(taken)[~_doubled(links.lines.take(taken))]
+    other = links.other_tip(roads)
+    pieces = np.column_stack([roads.piece[roads.tip_road[links.tip]], roads.piece[links.road]])
+    must_join = (confidence < EVEN_ODDS) & (needed is None)
+    taken = order[_greedy(np.column_stack([links.tip, other])[order], pieces[order], must_join[order])]
+    if not len(taken):
+        return None
+    chosen = taken[~_doubled(links.lines.take(taken))]
     return link_edits(
         roads,
         links.lines.take(chosen),
@@ -147,6 +160,24 @@ def _choose(roads: Roads, links: Links, table: pd.DataFrame, needed: float) -> E
         confidence=confidence[chosen],
         reason=link_reasons(table.iloc[chosen]),
     )
+
+
+@kernel
+def _greedy(tips: Array, pieces: Array, must_join: Array) -> Array:
+    """Take each link in turn if its tips are free and, where it `must_join`, its pieces are still apart."""
+    taken = np.zeros(len(tips), np.bool_)
+    if not len(tips):
+        return taken
+    used, parent = np.zeros(tips.max() + 1, np.bool_), np.arange(pieces.max() + 1)
+    for k in range(len(tips)):
+        start, end = tips[k, 0], tips[k, 0] if tips[k, 1] < 0 else tips[k, 1]
+        a, b = pieces[k, 0], pieces[k, 1]
+        while parent[a] != a or parent[b] != b:
+            a, b = parent[a], parent[b]
+        if not (used[start] or used[end] or (must_join[k] and a == b)):
+            taken[k] = used[start] = used[end] = True
+            parent[max(a, b)] = min(a, b)
+    return taken
 
 
 def _lands_on_overpass(roads: Roads, links: Links) -> Array:
@@ -168,7 +199,12 @@ def _doubled(lines: Lines) -> Array:
 
 
 def _removals(
-    original: RoadGraph, describer: Describer, chance: Array, needed: float, scorer: Scorer
+    original: RoadGraph,
+    unlinked: RoadGraph,
+    describer: Describer,
+    chance: Array,
+    needed: float,
+    scorer: Scorer,
 ) -> Edits:
     """Propose to remove the dead-end roads that look false and that no link has touched."""
     roads = describer.roads
@@ -176,7 +212,7 @@ def _removals(
         return Edits.for_graph(original)
     edges = roads.graph.edges
     road, table = describer.dead_ends(chance[roads.tip_node])
-    touched = original.edges["length_m"].reindex(edges.index).to_numpy() != edges["length_m"].to_numpy()
+    touched = unlinked.edges["length_m"].reindex(edges.index).to_numpy() != edges["length_m"].to_numpy()
     whole = ~np.isin(road, roads.road_of_edge[touched])
     road, table = road[whole], table[whole]
     confidence = scorer.fragments(roads, road, table)
@@ -185,7 +221,7 @@ def _removals(
     row = np.searchsorted(road[false], roads.road_of_edge[edge])
     return Edits.for_graph(
         original,
-        edges.geometry.to_numpy()[edge],
+        original.edges.geometry[edges.index[edge]].to_numpy(),
         kind="fragment",
         confidence=confidence[false][row],
         reason=fragment_reasons(table[false].iloc[row]),

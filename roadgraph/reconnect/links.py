@@ -76,7 +76,7 @@ def curves(start: Array, leaving: Array, end: Array, arriving: Array | None = No
 
     Examples
     --------
-    >>> arc = curves(np.array([[0.0, 0]]), np.array([[0.8, 0.6]]), np.array([[40.0, 0]]), np.array([[0.8, -0.6]]))
+    >>> arc = curves(*np.array([[[0, 0]], [[0.8, 0.6]], [[40, 0]], [[0.8, -0.6]]]))
     >>> arc.coords[4].round(1).tolist()
     [20.0, 5.4]
     """

@@ -18,7 +18,6 @@ EDIT_KINDS = (*KINDS, "fragment")
 #: The longest link of each method, unless another is asked for.
 MAX_GAP_M = {"learned": 150.0, "paper": 60.0}
 GAP_LIMIT_M = 500.0
-MIN_CONFIDENCE = 0.35
 
 
 def propose_repairs(
@@ -45,8 +44,8 @@ def propose_repairs(
     max_gap_m
         The longest link: by default 150 m, or 60 m for the paper's method. At most 500 m.
     min_confidence
-        The least confidence of an edit: by default 0.35, or 0 for the paper's method. A removal
-        always needs 0.65.
+        The least confidence of an edit. By default a learned link needs 0.5, and less, down to 0.08,
+        the more road it connects. A removal always needs 0.65.
     kinds
         Any of ``end_to_end``, ``end_to_side``, ``junction``, ``path`` and ``fragment``.
 
@@ -84,7 +83,7 @@ def propose_repairs(
         graph,
         None if evidence is None else _opened(evidence, graph),
         max_gap_m=max_gap_m,
-        min_confidence=MIN_CONFIDENCE if min_confidence is None else min_confidence,
+        min_confidence=min_confidence,
         kinds=kinds,
     )
 

@@ -38,10 +38,9 @@ def link_reasons(table: pd.DataFrame) -> list[str]:
 def fragment_reasons(table: pd.DataFrame) -> list[str]:
     """Word the features of dead-end roads that a reviewer would check first."""
     reasons = []
-    for road in table[["tips", "length", "width", "mean"]].itertuples():
-        facts = [
-            f"{'loose piece' if road.tips == 2 else 'spur'} of {road.length:.0f} m that no likely link continues"
-        ]
+    for road in table[["tips", "width", "mean"]].itertuples():
+        noun = "loose piece" if road.tips == 2 else "spur"
+        facts = [f"{noun} that no likely link continues"]
         if road.width < 0.8:
             facts.append(f"{road.width:.0%} of the usual width")
         if road.mean < 0.9:

@@ -13,9 +13,9 @@ import numpy as np
 import shapely
 from affine import Affine
 from scipy import ndimage
-from scipy.special import expit
+from scipy.special import expit, ndtri
 
-from roadgraph.core.arrays import Array
+from roadgraph.core.arrays import Array, expand
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
@@ -52,7 +52,7 @@ def simulate_mask(
     resolution_m
         The size of a pixel.
     damage
-        0 draws every road and nothing else. At 1, a tenth to a fifth of the roads' length falls below 0.5.
+        0 draws every road and nothing else. At 1, a tenth to a third of the roads' length falls below 0.5.
     binary
         Give 0 and 1 instead of probabilities.
     decoys
@@ -82,13 +82,19 @@ def simulate_mask(
 
     # A network sees one patch of the image at a time, and changes its mind at the seams.
     patches = rng.normal(0, rng.uniform(0, 1) * min(damage, 1), (16, 16, 3))
-    offset_m = rng.uniform(0.4, 1.6)
+    offset_m, wander_m = rng.uniform(0.5, 1.9), rng.uniform(1, 3.5)
+    # Under trees and bridges a road can vanish all at once.
+    cover_m, uncovered = (
+        rng.uniform(12, 35),
+        -ndtri(min(rng.uniform(0, 0.07 if binary else 0.025) * damage, 0.5)),
+    )
 
     def paint(xy: Array, logit: Array, width: Array) -> None:
         patch = patches[tuple((apply_affine(~transform, xy) // _PATCH_PIXELS).astype(int).T % 16)]
         doubt = expit(1.5 - logit)
         logit = (logit + 1.3 * doubt * patch[:, 2]) * boldness
-        drift = [offset_m * _noise(rng, xy, 70) + 1.5 * doubt * _noise(rng, xy, 20) for _ in "xy"]
+        logit = np.where(_noise(rng, xy, cover_m) > uncovered, rng.uniform(-6, -2), logit)
+        drift = [offset_m * _noise(rng, xy, 70) + wander_m * doubt * _noise(rng, xy, 22) for _ in "xy"]
         xy = xy + min(damage, 1) * np.column_stack(drift) + (0.3 + doubt[:, None]) * patch[:, :2]
         cells = apply_affine(~transform, xy) - 0.5
         half = np.maximum(width / 2 * (1 + 0.22 * doubt * _noise(rng, xy, 6)) / resolution_m, 0.75)
@@ -100,12 +106,16 @@ def simulate_mask(
         width = graph.edges.reindex(columns=["width_m"])["width_m"].astype(float).fillna(width_m).to_numpy()
         paint(xy, _road_logits(rng, graph, edge, along, xy, damage), width[edge])
     if damage and not graph.is_empty:
-        lines = _decoys(rng, graph, values.size * resolution_m**2, decoys)
+        lines, group = _decoys(rng, graph, values.size * resolution_m**2)
+        if decoys is not None:
+            lines = Lines.concat([lines, Lines.from_shapely(decoys)])
+            group = np.append(group, group[-1] + 1 + np.arange(len(decoys)))
         line, along, _ = lines.sample(step_m)
         xy = lines.interpolate(line, along)
-        typical = rng.uniform(-4.2, -2.7) + 0.5 * np.log(damage)
-        logit = rng.normal(typical, 1.7, len(lines))[line] + 0.9 * _noise(rng, xy, 120)
-        logit += 1.3 * _noise(rng, xy, 16) + 0.5 * _noise(rng, xy, 5)
+        logit = rng.normal(rng.uniform(-4.4, -2.8) + 0.5 * np.log(damage), 2, len(lines))[group[line]]
+        logit += (
+            0.9 * _noise(rng, xy, 120) + _noise(rng, xy, 22) + (0.6 if binary else 0.2) * _noise(rng, xy, 6)
+        )
         paint(xy, logit, width_m * rng.uniform(0.7, 1.4, len(lines))[line])
         _roughen(rng, values, resolution_m)
     return Raster(values > 0.5 if binary else values, transform, graph.crs)
@@ -139,7 +149,7 @@ def _road_logits(
 ) -> Array:
     """Draw the network's belief at points along the roads."""
     edges, length = graph.edges, graph.lines.length[edge]
-    street = rng.normal(0, rng.uniform(0.45, 0.9), len(edges))
+    street = rng.normal(0, rng.uniform(0.5, 1.0), len(edges))
     if "road_grade" in edges:
         street += edges["road_grade"].map(_HARDNESS).astype(float).fillna(_UNGRADED_HARDNESS).to_numpy()
     dead = graph.degree[graph.ends] == 1
@@ -151,32 +161,37 @@ def _road_logits(
     hardness = street[edge] + (pull * (shared[graph.ends] - street[:, None])[edge]).sum(axis=1)
     hardness += 0.6 * (dead[edge] * np.exp(-to_end / 12)).sum(axis=1)
     hardness += rng.uniform(0.3, 0.6) * _noise(rng, xy, 160) + 0.3 * _noise(rng, xy, 50)
-    hardness += rng.uniform(0.35, 0.65) * _noise(rng, xy, rng.uniform(10, 22))
-    hardness += rng.uniform(0.1, 0.3) * _noise(rng, xy, 4)
+    hardness += rng.uniform(0.25, 0.55) * _noise(rng, xy, rng.uniform(12, 28))
+    hardness += rng.uniform(0.03, 0.22) * _noise(rng, xy, 5)
     span = _CLEAR_LOGIT - _LOST_LOGIT
-    logit: Array = _CLEAR_LOGIT - span * np.tanh(1.5 * damage * np.exp(hardness) / span)
+    logit: Array = _CLEAR_LOGIT - span * np.tanh(1.35 * damage * np.exp(hardness) / span)
     return logit
 
 
-def _decoys(rng: np.random.Generator, graph: RoadGraph, area_m2: float, given: Any) -> Lines:
-    """Make up driveways that leave the roads, and strokes that run with or across the nearest one."""
+def _decoys(rng: np.random.Generator, graph: RoadGraph, area_m2: float) -> tuple[Lines, Array]:
+    """Make up driveways, stray strokes, and the rows of car parks; give each line's group too."""
     roads = graph.lines
-    count = int(rng.uniform(12, 30) * graph.length_km + 10 * area_m2 / 1e6) + 1
+    count = int(rng.uniform(6, 14) * graph.length_km + 8 * area_m2 / 1e6) + 1
     edge = rng.choice(len(roads), count, p=(roads.length + 1e-9) / (roads.length + 1e-9).sum())
     start = roads.interpolate(edge, rng.random(count) * roads.length[edge])
-    stray = rng.random(count) < 0.6
+    stray = rng.random(count) < 0.55
     start[stray] += rng.normal(0, 1, (stray.sum(), 2)) * rng.choice([25, 60, 150], (stray.sum(), 1))
     near = LineIndex(roads).nearest(start)
     tangent = roads.tangent(near.line, near.along)
     turn = np.where(stray, rng.integers(0, 4, count), rng.choice([1, 3], count)) * np.pi / 2
     angle = np.arctan2(tangent[:, 1], tangent[:, 0]) + turn + rng.normal(0, rng.choice([0.05, 0.5], count))
-    angles = angle[:, None] + np.cumsum(
-        rng.normal(0, rng.choice([0.02, 0.3], (count, 1)), (count, 4)), axis=1
-    )
-    steps = np.stack([np.cos(angles), np.sin(angles)], axis=2) * rng.lognormal(2.3, 0.65, (count, 1, 1))
-    coords = start[:, None] + np.cumsum(np.pad(steps, ((0, 0), (1, 0), (0, 0))), axis=1)
-    made_up = Lines(coords.reshape(-1, 2), np.arange(count + 1) * 5)
-    return made_up if given is None else Lines.concat([made_up, Lines.from_shapely(given)])
+    # A driveway often carries on from a dead end.
+    dead = graph.degree[graph.ends] == 1
+    start = np.vstack([start, graph.xy[graph.ends[dead]]])
+    angle = np.append(angle, np.angle(-roads.headings(10)[dead] @ [1, 1j]) + rng.normal(0, 0.7, dead.sum()))
+
+    count = len(start)
+    bends = rng.normal(0, rng.choice([0.02, 0.35], (count, 1)), (count, 4))
+    steps = np.exp(1j * (angle[:, None] + np.cumsum(bends, axis=1))) * rng.lognormal(2.6, 0.7, (count, 1))
+    path = (start @ [1, 1j])[:, None] + np.cumsum(np.pad(steps, ((0, 0), (1, 0))), axis=1)
+    group, row = expand(np.where(rng.random(count) < 0.12, rng.integers(2, 6, count), 1))
+    path = path[group] + (row * 1j * np.exp(1j * angle[group]) * rng.uniform(14, 22, count)[group])[:, None]
+    return Lines(np.column_stack([path.real.ravel(), path.imag.ravel()]), np.arange(len(path) + 1) * 5), group
 
 
 def _roughen(rng: np.random.Generator, values: Array, resolution_m: float) -> None:
