@@ -23,6 +23,8 @@ from roadgraph.tracks import cells, fit_key_grids, key_grid_table
 from roadgraph.tracks.features import DIRECTIONAL, FEATURES, INTERNAL, NEIGHBOUR
 
 WALKED = "blaesheim"
+#: Within the default 10 m nearly every visited cell is a key cell, which tells no two models apart.
+PATH_M = 4.0
 
 
 def points(city: str):
@@ -48,7 +50,7 @@ def show(title: str, rows: dict) -> None:
 
 def main() -> None:
     tables = {
-        size: key_grid_table(points(WALKED), reference(WALKED), cell_m=size, fill=False)
+        size: key_grid_table(points(WALKED), reference(WALKED), cell_m=size, fill=False, road_buffer_m=PATH_M)
         for size in (12, 6, 4, 3, 2)
     }
     show("cell (m)", {size: held_out(forest(), table) for size, table in tables.items()})
