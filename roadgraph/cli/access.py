@@ -42,6 +42,7 @@ def access(
     import roadgraph as rg
     from roadgraph.core.speeds import as_profile
     from roadgraph.io.exports import write_csv
+    from roadgraph.io.formats import OSM_ENDINGS
     from roadgraph.io.saved import write_tables
     from roadgraph.routing.access import summary_text
 
@@ -53,7 +54,8 @@ def access(
             check(path, graph, population, facilities, flood, rural)
     travel: Any = {"profile": as_profile(profile).replace(max_walk_m=max_walk), "interval": interval}
     with progress_bar():
-        roads = rg.read(graph)
+        with_paths = profile != "drive" and graph.name.lower().endswith(OSM_ENDINGS)
+        roads = rg.from_osm(graph, roads="paths") if with_paths else rg.read(graph)
         inputs, wanted = (roads, population, facilities), [name for name in measures if name != "rai"]
         study = rg.accessibility(
             *inputs, measures=wanted, minutes=minutes, people=people, capacity=capacity, **travel
@@ -61,7 +63,12 @@ def access(
         layers, figures = {"places": study.places, "facilities": study.facilities}, {"access": study.summary}
         if "rai" in measures or rural or all_season:
             figures["rural"] = rg.rural_access_index(
-                roads, population, roads=all_season or None, rural=rural, people=people, interval=interval
+                graph if with_paths else roads,
+                population,
+                roads=all_season or None,
+                rural=rural,
+                people=people,
+                interval=interval,
             ).to_dict()
         if flood:
             loss = rg.closure(*inputs, flood, people=people, **travel)

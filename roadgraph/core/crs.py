@@ -99,6 +99,14 @@ def bare_crs(xy: Array, crs: Any, near: Array) -> Any:
     return WGS84 if far_as_metres or ((placed >= low) & (placed <= high)).all(axis=1).any() else crs
 
 
+def in_degree_box(lon_lat: Array, bounds: Any) -> Array:
+    """Mark the points within (west, south, east, north), in whichever turn their longitudes are given."""
+    (west, south, east, north), (lon, lat) = bounds, lon_lat.T
+    inside: Array = (lat >= south) & (lat <= north)
+    inside[inside] = (lon[inside] - west) % 360 <= east - west
+    return inside
+
+
 def part_near(area: Any, lon_lat: Array) -> Any:
     """Cut an area in degrees down to the surroundings of some points, where their projection holds."""
     if not len(lon_lat):
@@ -202,7 +210,7 @@ def as_area(area: Any, crs: Any, *, assume: Any = None, near: Array | None = Non
     area = _box(area, in_degrees) if is_bounds else shapely.make_valid(area)
     if not area.area > 0:
         raise InputError(f"An area must be a polygon with some extent, not {area.wkt[:60]}.")
-    if in_degrees:
+    if source is not None and in_degrees:
         _lon_lat(xy, source)
         area = part_near(area, reproject(near, crs, source))
     return reproject_area(area, source, crs)

@@ -54,8 +54,11 @@ class LineIndex:
         xy = np.ascontiguousarray(points, np.float64).reshape(-1, 2)
         point, segment, share, distance = _search(self._boxes, self._ends, xy, float(radius), False)
         line, along = self._place(segment, share)
-        order = np.lexsort((distance, point * len(self.lines) + line))
-        keep = order[run_starts(point[order], line[order])]
+        pair = point * len(self.lines) + line
+        order = np.argsort(pair, kind="stable")  # Quick, since the points are in order already.
+        starts, gap = run_starts(pair[order]), distance[order]
+        closest = order[gap == np.minimum.reduceat(gap, np.flatnonzero(starts))[np.cumsum(starts) - 1]]
+        keep = closest[run_starts(pair[closest])]
         return Hits(point[keep], line[keep], along[keep], distance[keep])
 
     def _place(self, segment: Array, share: Array) -> tuple[Array, Array]:

@@ -32,7 +32,9 @@ def append_rows(table: gpd.GeoDataFrame, rows: gpd.GeoDataFrame) -> gpd.GeoDataF
     parts = []
     for part, other in ((table, rows), (rows, table)):
         lone = [name for name in part if name not in other and part[name].dtype.kind in "iub"]
-        parts.append(part.astype(part[lone].convert_dtypes().dtypes.to_dict()) if len(other) else part)
+        parts.append(
+            part.astype(part[lone].convert_dtypes().dtypes.to_dict()) if lone and len(other) else part
+        )
     if not len(table):
         return parts[1].reindex(columns=table.columns.union(rows.columns, sort=False))
     return pd.concat(parts)

@@ -63,10 +63,14 @@ def write_graphml(graph: RoadGraph, path: Path) -> None:
 
 def read_graphml(path: Path) -> RoadGraph:
     """Read GraphML from `write_graphml` or osmnx. Users' own columns come back as text."""
+    import networkx as nx
     import osmnx
 
     numeric = dict.fromkeys(["width_m", "confidence", "p_high", "p_medium", "p_low"], float)
-    return from_networkx(osmnx.load_graphml(path, edge_dtypes={"edge_id": int, **numeric}))
+    try:
+        return from_networkx(osmnx.load_graphml(path, edge_dtypes={"edge_id": int, **numeric}))
+    except nx.NetworkXError as error:
+        raise InputError(f"Cannot read {path} as GraphML: {error}") from error
 
 
 def write_pgrouting(graph: RoadGraph, path: Path) -> None:

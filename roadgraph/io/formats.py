@@ -12,7 +12,7 @@ from roadgraph.io import exports, saved
 from roadgraph.io.networks import from_networkx
 from roadgraph.io.vectors import PARQUET_ENDINGS, from_lines
 
-_OSM_ENDINGS = (".pbf", ".osm", ".osm.gz", ".osm.bz2", ".osm.xml", ".xml")
+OSM_ENDINGS = (".pbf", ".osm", ".osm.gz", ".osm.bz2", ".osm.xml", ".xml")
 _WRITERS = {
     ".gpkg": saved.write_geopackage,
     **dict.fromkeys(PARQUET_ENDINGS, saved.write_geoparquet),
@@ -68,7 +68,7 @@ def read(path: FilePath) -> RoadGraph:
     """
     path = existing(path)
     name, graph = path.name.lower(), None
-    if name.endswith(_OSM_ENDINGS):
+    if name.endswith(OSM_ENDINGS):
         from roadgraph.io.osm import from_osm
 
         return from_osm(path)

@@ -47,11 +47,17 @@ def to_networkx(graph: RoadGraph, *, profile: str | Profile = "drive") -> Any:
 
     edges, kph = graph.edges, edge_speeds(graph, profile)
     ids = edges.index.to_series()
-    osmid = edges["osmid"].astype(object).where(edges["osmid"].notna(), ids) if "osmid" in edges else ids
+    osmid = edges.get("osmid", ids)
+    if osmid.dtype != np.int64:
+        osmid = (
+            osmid.astype(object)
+            .where(osmid.notna(), ids)
+            .map(lambda v: int(v) if isinstance(v, float) else v)
+        )
     arcs = _set_aside(edges, _ARC_FACTS).assign(
         edge_id=ids,
-        osmid=osmid.map(lambda v: int(v) if isinstance(v, float) else v),
-        highway=highway_classes(edges),
+        osmid=osmid,
+        highway=highway_classes(edges).infer_objects(),
         length=edges["length_m"],
         speed_kph=kph,
         travel_time=(edges["length_m"] * 3.6 / kph).fillna(np.inf),
@@ -66,13 +72,22 @@ def to_networkx(graph: RoadGraph, *, profile: str | Profile = "drive") -> Any:
     )
     if graph.footprint is not None:
         network.graph["footprint"] = graph.footprint.wkt
-    network.add_nodes_from(zip(nodes.index.tolist(), _records(nodes), strict=True))
-    backwards = shapely.reverse(edges.geometry.to_numpy())
-    records = _records(arcs.drop(columns=["u", "v"]))
-    for (u, v), facts, line in zip(edges[["u", "v"]].to_numpy().tolist(), records, backwards, strict=True):
-        network.edges[u, v, network.add_edge(u, v)].update(facts)
-        if not facts["oneway"]:
-            network.edges[v, u, network.add_edge(v, u)].update(facts, reversed=True, geometry=line)
+    network.add_nodes_from(nodes.index.tolist())
+    _fill(list(network.nodes.values()), nodes)
+
+    def new_arc(u: int, v: int) -> Any:
+        return network.get_edge_data(u, v, network.add_edge(u, v))
+
+    forwards, backwards = [], []
+    for u, v, oneway in zip(*(arcs[name].tolist() for name in ("u", "v", "oneway")), strict=True):
+        forwards.append(new_arc(u, v))
+        backwards.append(None if oneway else new_arc(v, u))
+    _fill(forwards, arcs.drop(columns=["u", "v"]))
+    for facts, back, line in zip(
+        forwards, backwards, shapely.reverse(edges.geometry.to_numpy()), strict=True
+    ):
+        if back is not None:
+            back.update(facts, reversed=True, geometry=line)
     return network
 
 
@@ -81,17 +96,14 @@ def _set_aside(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     return pd.DataFrame(table).rename(columns={name: f"source_{name}" for name in names})
 
 
-def _records(table: pd.DataFrame) -> list[dict[Any, Any]]:
-    """List the rows as dictionaries of plain Python values, without their empty cells."""
-    records: list[dict[Any, Any]] = [{} for _ in range(len(table))]
+def _fill(records: list[dict[Any, Any]], table: pd.DataFrame) -> None:
+    """Put each row in its dictionary as plain Python values, without its empty cells."""
     for name, column in table.items():
         filled = np.flatnonzero(column.notna())
-        cells = column.iloc[filled].tolist()
-        for row, cell in zip(
-            filled.tolist(), map(plain, cells) if column.dtype == object else cells, strict=True
-        ):
+        cells = column.to_numpy(object)[filled] if name == "geometry" else column.iloc[filled].tolist()
+        cells = map(plain, cells) if column.dtype == object else cells
+        for row, cell in zip(filled.tolist(), cells, strict=True):
             records[row][name] = cell
-    return records
 
 
 def plain(cell: Any) -> Any:

@@ -13,6 +13,7 @@ from roadgraph.core.crs import (
     WGS84,
     as_area,
     as_crs,
+    in_degree_box,
     is_true_metres,
     metric_crs,
     part_near,
@@ -164,9 +165,7 @@ def _graph_of(
         known &= (ways.tags["area"] != "yes").to_numpy()[ways.way]
     around = ways.lonlat[known]
     if area is not None:  # Either may be far larger than the other, so the projection suits what they share.
-        west, south, east, north = area.bounds
-        lon, lat = around.T
-        inside = ((lon - west) % 360 <= east - west) & (lat >= south) & (lat <= north)
+        inside = in_degree_box(around, area.bounds)
         around = around[inside] if inside.any() else shapely.get_coordinates(area)
         area = part_near(area, around)
     if (crs := as_crs(crs)) is None:

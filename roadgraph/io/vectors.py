@@ -11,7 +11,6 @@ import pandas as pd
 import pyogrio
 import shapely
 
-from roadgraph.core.arrays import Array
 from roadgraph.core.crs import WGS84, as_crs, fits_degrees
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, existing
@@ -125,7 +124,7 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
     return with_shapes(table.drop(columns=[x, y]), shapes, crs)
 
 
-def with_shapes(table: Any, shapes: Array, crs: Any) -> gpd.GeoDataFrame:
+def with_shapes(table: Any, shapes: Any, crs: Any) -> gpd.GeoDataFrame:
     """Give a table a geometry, and keep the note of its file's decimal mark, which `numbers` needs."""
     placed = gpd.GeoDataFrame(pd.DataFrame(table), geometry=gpd.array.GeometryArray(shapes, crs))
     placed.attrs = table.attrs

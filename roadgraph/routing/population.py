@@ -11,9 +11,10 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
+from pyproj import Transformer
 
 from roadgraph.core.arrays import Array, expand
-from roadgraph.core.crs import as_crs, reproject
+from roadgraph.core.crs import as_crs, in_degree_box, reproject
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
@@ -35,6 +36,7 @@ _COUNT_NAMES = (
 _ID_NAMES = ("id", "fid", "objectid", "osm_id")
 _SPREAD_M, _MOST_STEPS = 100.0, 64
 _BLOCK_CELLS = 4_000_000
+_WIDEST_M = 2e6
 
 
 @dataclass(frozen=True, eq=False)
@@ -124,9 +126,11 @@ def _raster_cells(path: Any, graph: RoadGraph, reach_m: float) -> tuple[Array, A
         covered = np.vstack([covered, shapely.get_coordinates(graph.footprint)])
     low, high = covered.min(axis=0, initial=np.inf) - reach_m, covered.max(axis=0, initial=-np.inf) + reach_m
     places, counts, beyond = [np.empty((0, 2))], [np.empty(0)], 0.0
-    for xy, count in _filled_cells(Path(path), graph):
-        near = ((xy >= low) & (xy <= high)).all(axis=1)
-        places.append(xy[near])
+    for xy, count, crs in _filled_cells(Path(path), graph):
+        near = _roughly_within(xy, crs, (*low, *high), graph.crs)  # Projecting a whole country takes minutes.
+        xy = reproject(xy[near], crs, graph.crs)
+        near[near] = inside = ((xy >= low) & (xy <= high)).all(axis=1)
+        places.append(xy[inside])
         counts.append(count[near])
         beyond += float(count[~near].sum())
         if sum(map(len, counts)) > MAX_PLACES:
@@ -134,8 +138,17 @@ def _raster_cells(path: Any, graph: RoadGraph, reach_m: float) -> tuple[Array, A
     return np.concatenate(places), np.concatenate(counts), beyond
 
 
-def _filled_cells(path: Path, graph: RoadGraph) -> Iterator[tuple[Array, Array]]:
-    """Yield, strip by strip, the centres and the counts of the cells that hold people."""
+def _roughly_within(xy: Array, crs: Any, bounds: Any, bounds_crs: Any) -> Array:
+    """Mark at least the points that lie within bounds of another system."""
+    if crs is None or not crs.is_geographic or not 0 < bounds[2] - bounds[0] < _WIDEST_M:
+        return np.ones(len(xy), bool)
+    west, south, east, north = Transformer.from_crs(bounds_crs, crs, always_xy=True).transform_bounds(*bounds)
+    width = east - west + 360 * (east < west)
+    return in_degree_box(xy, (west - 0.1, south - 0.1, west + width + 0.1, north + 0.1))
+
+
+def _filled_cells(path: Path, graph: RoadGraph) -> Iterator[tuple[Array, Array, Any]]:
+    """Yield, strip by strip, the centres and the counts of the cells that hold people, and their system."""
     with open_raster(path, graph) as raster:
         if raster.count != 1:
             raise InputError(f"{path.name} has {raster.count} bands; a population raster has one.")
@@ -150,7 +163,7 @@ def _filled_cells(path: Path, graph: RoadGraph) -> Iterator[tuple[Array, Array]]
                 )
             row, column = np.nonzero(values > 0)
             centres = np.column_stack(raster.transform @ (column + 0.5, row + top + 0.5))
-            yield reproject(centres, as_crs(raster.crs), graph.crs), values[row, column]
+            yield centres, values[row, column], as_crs(raster.crs)
 
 
 @contextmanager

@@ -86,3 +86,11 @@ def test_unknown_endings_and_folders_are_refused(tmp_path):
         rg.write(village(), tmp_path / "g.doc")
     with pytest.raises(rg.InputError, match="does not exist"):
         rg.write(village(), tmp_path / "no/g.gpkg")
+
+
+def test_damaged_graphml_is_named(tmp_path):
+    path = tmp_path / "a.graphml"
+    rg.write(rg.sample(), path)
+    path.write_text(path.read_text("utf-8").replace('<key id="d2"', '<key id="x"'), "utf-8")
+    with pytest.raises(rg.InputError, match="as GraphML"):
+        rg.read(path)

@@ -9,6 +9,7 @@ import rasterio
 import shapely
 
 import roadgraph as rg
+from roadgraph.io.formats import SAMPLE_FILE
 from roadgraph.routing import population
 from roadgraph.routing.access import STATUSES
 from tests.specimens import lines, tangle
@@ -189,3 +190,21 @@ def test_a_study_of_nobody_says_why():
 def test_a_raster_never_replaces_another_kind_of_file(tmp_path):
     with pytest.raises(rg.InputError, match="must end in"):
         rg.travel_time_raster(ROADS, [(0, 0)], tmp_path / "roads.gpkg")
+
+
+def test_the_command_walks_on_the_footways_of_an_osm_file(cli, tmp_path):
+    rg.sample().nodes.to_parquet(tmp_path / "homes.parquet")
+    (tmp_path / "clinic.csv").write_text("lon,lat\n26.95,60.535\n")
+    files = ["--population", tmp_path / "homes.parquet", "--facilities", tmp_path / "clinic.csv"]
+    found = json.loads(cli("access", SAMPLE_FILE, *files, "--profile", "walk", "--json").out)["access"]
+    paths = rg.from_osm(SAMPLE_FILE, roads="paths")
+    assert found == pytest.approx(rg.accessibility(paths, *files[1::2], profile="walk").summary)
+
+
+@pytest.mark.parametrize("west", [179.9, -180.1])
+def test_a_raster_across_the_antimeridian_reaches_its_people(tmp_path, west):
+    graph = rg.from_lines(lines([(179.95, -17), (-179.95, -17)], crs=4326))
+    cells = rasterio.Affine(0.05, 0, west, 0, -1, -15.5)
+    path = write_raster(tmp_path / "a.tif", np.ones((3, 4)), cells, 4326)
+    summary = rg.accessibility(graph, path, [(179.95, -17)]).summary
+    assert (summary["reached"], summary["far_from_road"]) == (2, 10)
