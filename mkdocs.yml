@@ -40,6 +40,7 @@ nav:
       - scale.md
   - Model cards:
       - models/forcenet.md
+      - models/repair.md
   - Reference:
       - api.md
       - commands.md

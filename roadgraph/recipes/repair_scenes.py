@@ -71,7 +71,7 @@ class Scene:
         true[true] = (np.minimum(route, direct) <= limit) & (
             np.maximum(start.distance, end.distance) < 1.6 * ON_ROAD_M
         )
-        return true.astype(float)
+        return np.asarray(true, float)
 
     def false_roads(self, roads: Roads, road: Array, _table: pd.DataFrame) -> Array:
         """Mark the roads whose outer end, and much of the rest, is off the true roads."""

@@ -21,7 +21,9 @@ def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
     paper gives no confidence: ours falls from 1 to 0 as the matching degree rises to the worst
     allowed, which ranks the links but is no probability.
     """
-    heading = unit(sum(pixels * roads.heading(pixels * roads.pixel_m) for pixels in BACKTRACK_PIXELS))
+    heading = unit(
+        np.sum([pixels * roads.heading(pixels * roads.pixel_m) for pixels in BACKTRACK_PIXELS], axis=0)
+    )
     pairs = KDTree(roads.tip_xy).query_pairs(max_gap_m, output_type="ndarray")
     tip, other = np.vstack([pairs, pairs[:, ::-1]]).T
     gap = roads.tip_xy[other] - roads.tip_xy[tip]

@@ -148,7 +148,7 @@ def _bridged(
         closes & dead[:, 1] & (distance[last] > tolerance_m / 2) & ~opens
     )
     short = along[last] - along[first] < 3 * tolerance_m
-    return new | np.repeat(short & ((~opens & ~closes) | stops_short), last - first + 1)
+    return np.asarray(new | np.repeat(short & ((~opens & ~closes) | stops_short), last - first + 1))
 
 
 def _joined(

@@ -12,7 +12,7 @@ from roadgraph.core.crossings import tagged_apart
 from roadgraph.core.edits import ABOUT_THE_EDIT, Edits
 from roadgraph.core.errors import InputError, require_positive, warn
 from roadgraph.core.graph import STRUCTURE, RoadGraph
-from roadgraph.io.formats import _OSM_ENDINGS, as_graph
+from roadgraph.io.formats import OSM_ENDINGS, as_graph
 from roadgraph.reconnect.overlay import in_frame_of, missing_stretches, share_along
 
 _UNSEEN_SHARE = 0.2
@@ -20,7 +20,7 @@ _UNSEEN_SHARE = 0.2
 
 def read_base(base: Any) -> RoadGraph:
     """Open a base map as `compare` does: from an OpenStreetMap file, every ``highway=*`` way."""
-    if isinstance(base, str | os.PathLike) and os.fspath(base).lower().endswith(_OSM_ENDINGS):
+    if isinstance(base, str | os.PathLike) and os.fspath(base).lower().endswith(OSM_ENDINGS):
         from roadgraph.io.osm import from_osm
 
         return from_osm(base, roads="all")
