@@ -109,7 +109,7 @@ def missing_stretches(found: RoadGraph, base: RoadGraph, tolerance_m: float) -> 
 
 
 def _step(tolerance_m: float) -> float:
-    return float(np.clip(tolerance_m / 3, 1, 5))
+    return float(np.clip(tolerance_m / 2, 1, 5))
 
 
 def _parallel(a: Array, b: Array) -> Array:
