@@ -4,8 +4,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import shapely
 
-from roadgraph.core.errors import InputError
+from roadgraph.core.crs import as_area
+from roadgraph.core.errors import InputError, warn
 from roadgraph.core.progress import track
 from roadgraph.metrics.estimates import harmonic_mean, ratio
 from roadgraph.raster.evidence import Evidence, Patch, Window, tile_grid, to_levels
@@ -35,7 +37,7 @@ class MaskScores:
 
 
 def score_masks(
-    proposal: Any, truth: Any, *, threshold: float = 0.5, resolution_m: float | None = None
+    proposal: Any, truth: Any, *, threshold: float = 0.5, resolution_m: float | None = None, clip: Any = None
 ) -> MaskScores:
     """Compare two masks of any size, where both have data.
 
@@ -47,7 +49,9 @@ def score_masks(
     threshold
         The probability from which a pixel of the proposal is road.
     resolution_m
-        Metres per pixel, needed only if one mask is placed and the other is not.
+        Metres per pixel, for masks with no georeference; 1 by default.
+    clip
+        An area, as `RoadGraph.clip` takes it. Only the pixels whose centres lie in it count.
 
     Examples
     --------
@@ -67,17 +71,29 @@ def score_masks(
         raise InputError(
             f"The masks have no georeference and differ in size: {found.shape} and {real.shape}."
         )
-    counts = np.zeros((4, 2))
+    if clip is not None:
+        corners = found.to_metres(np.array([[0, 0], found.shape[::-1]], float))
+        clip = as_area(clip, found.metric_crs, near=corners)
+        shapely.prepare(clip)
+    counts, overlap = np.zeros((4, 2)), False
     for tile in track(tile_grid(found.shape, _TILE, _TILE), "Pixels"):
         window = tile.grown(_HALO, found.shape)
         here, there = found.read(window), _on_grid(real, found, window)
         roads = np.array([here.levels >= threshold * 255, there.levels >= 127.5])
         for valid in (here.valid, there.valid):
             roads &= True if valid is None else valid
+        overlap = overlap or there.valid is None or bool(there.valid.any())
         inner = (slice(None), *tile.inside(window).slices)
         skeletons, roads = np.array([thin(road) for road in roads])[inner], roads[inner]
+        if clip is not None:
+            rows, columns = np.nonzero(roads.any(axis=0))
+            centres = found.to_metres(np.column_stack([columns + tile.left, rows + tile.top]) + 0.5)
+            out = ~shapely.intersects_xy(clip, centres)
+            skeletons[:, rows[out], columns[out]] = roads[:, rows[out], columns[out]] = False
         for row, pair in enumerate((roads, roads & roads[::-1], skeletons, skeletons & roads[::-1])):
             counts[row] += [np.count_nonzero(pixels) for pixels in pair]
+    if not overlap:
+        warn("The true mask has no data under the proposal, so the pixel scores are 0.")
     area, shared, length, inside = counts
     precision, recall = ratio(shared, area)
     return MaskScores(

@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import shapely
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crs import as_area, reproject_area
+from roadgraph.core.crs import as_area, reproject, reproject_area
 from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
 from roadgraph.metrics.alignment import Alignment, align, far_apart
@@ -35,8 +34,10 @@ class Overlay:
     notes: list[str]
 
 
-def overlay(found: RoadGraph, real: RoadGraph, clip: Any, recall_on: Any) -> Overlay:
-    """Bring both maps into the proposal's coordinate system and into the area to be scored."""
+def overlay(found: RoadGraph, real: RoadGraph, area: Any, to_footprint: bool, recall_on: Any) -> Overlay:
+    """Bring both maps into the proposal's coordinate system, and into an area or its footprint."""
+    if found.is_empty and found.footprint is None:  # It lies nowhere, so its system says nothing.
+        found = RoadGraph.empty(real.crs)
     if (found.crs is None) != (real.crs is None):
         if not (found.is_empty or real.is_empty):
             has, lacks = ("truth", "proposal") if found.crs is None else ("proposal", "truth")
@@ -49,9 +50,12 @@ def overlay(found: RoadGraph, real: RoadGraph, clip: Any, recall_on: Any) -> Ove
         )
     if recall_on is not None and not real.is_empty:
         real = real.assign(**{_WANTED: _wanted_edges(real, recall_on)})
-    area = (
-        (found.footprint if clip else None) if isinstance(clip, bool | np.bool_) else as_area(clip, found.crs)
-    )
+    if area is not None:
+        area = as_area(
+            area, found.crs, near=reproject(real.xy, real.crs, found.crs) if found.is_empty else found.xy
+        )
+    elif to_footprint:
+        area = found.footprint
     crs = real.crs if found.is_empty and area is None else found.crs
     if distant := far_apart(found, real):
         real = RoadGraph.empty(crs)

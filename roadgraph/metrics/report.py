@@ -166,7 +166,7 @@ class Report(Result):
 
     def __repr__(self) -> str:
         title = f"Proposal {self.proposal_km:,.2f} km, truth {self.truth_km:,.2f} km"
-        title += ", clipped to the proposal's area" * self.clipped
+        title += ", clipped to one area" * self.clipped
         title += f", benchmark {self.benchmark}" * bool(self.benchmark)
         if self.correct_km is not None:
             title += f"; {self.correct_km:,.2f} km correct"

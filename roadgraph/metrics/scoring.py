@@ -87,7 +87,9 @@ def score(
         raise InputError(f"seed must be 0 or more, not {seed}.")
     (found, found_mask), (real, real_mask) = (load_map(s, resolution_m, benchmark) for s in (proposal, truth))
     names = _applicable(names, found, real, found_mask is not None and real_mask is not None)
-    maps = overlay(found, real, benchmark is None if clip is None else clip, recall_on)
+    clip = benchmark is None if clip is None else clip
+    area = None if isinstance(clip, bool | np.bool_) else clip
+    maps = overlay(found, real, area, area is None and bool(clip), recall_on)
     if maps.alignment.fault:
         warn(maps.alignment.fault)
     if maps.crs is not None:
@@ -106,7 +108,7 @@ def score(
         grades=match_grades(maps.proposal.graph, maps.truth, settings.buffer_m)
         if "grades" in names
         else None,
-        mask=score_masks(found_mask, real_mask) if "mask" in names else None,
+        mask=score_masks(found_mask, real_mask, clip=area) if "mask" in names else None,
         intervals={name: interval for name, figure in figures.items() if (interval := figure.interval)},
         offset_m=maps.alignment.offset_m,
         misaligned=maps.alignment.fault is not None,

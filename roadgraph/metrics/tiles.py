@@ -149,6 +149,8 @@ def score_tiles(
             rows[tile] = report.scores
         else:
             empty.append(tile)
+    if not rows:
+        raise InputError(f"None of the {len(empty):,} true tiles has a road in the area scored.")
     if notes:
         warn(f"{len(notes):,} tiles have warnings, the first of them {': '.join(next(iter(notes.items())))}")
     table = pd.DataFrame.from_dict(rows, "index").rename_axis("tile")

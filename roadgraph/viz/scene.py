@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Literal
@@ -14,7 +15,8 @@ import shapely
 from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.crs import metric_crs, reproject_geometry
 from roadgraph.core.edits import Edits
-from roadgraph.core.errors import InputError
+from roadgraph.core.errors import InputError, warn
+from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.viz import styles as look
@@ -148,7 +150,8 @@ def compose(
 
     meta = {} if roads is None else roads.meta
     sources = [meta, *(layer.table.attrs for layer in layers)]
-    crs = metric_crs(layers[0].table.crs, shapely.get_coordinates(layers[0].table.geometry.to_numpy()))
+    lead = next((layer for layer in layers if len(layer.table)), layers[0]).table
+    crs = metric_crs(lead.crs, shapely.get_coordinates(lead.geometry.to_numpy()))
     layers = [_tidied(layer, crs) for layer in layers if len(layer.table)]
     box = _extent(layers, roads)
     around = box + np.array([-1, -1, 1, 1]) * max(*(box[2:] - box[:2]) / 2, 100)
@@ -160,6 +163,9 @@ def compose(
     # An image that ends near the roads is shown whole, and a larger one fills the frame.
     whole = [b.bounds for b in backdrops if ((b.bounds - around) * [1, 1, -1, -1] > 0).all()]
     bounds = _framed(_union([box, *whole]), margin=0.0 if whole else _MARGIN)
+    for layer in layers:
+        if not shapely.intersects(shapely.box(*bounds), shapely.box(*layer.table.total_bounds)):
+            warn(f"{layer.name} lies wholly outside the map; check its coordinate system and axis order.")
     credit = next((str(facts["credit"]) for facts in sources if facts.get("credit")), "")
     photo = any(backdrop.name == "Image" for backdrop in backdrops)
     layers = sorted(map(_brightened, layers) if photo else layers, key=_height)
@@ -252,9 +258,7 @@ def _by_shape(name: str, table: gpd.GeoDataFrame, styles: list[Style], style: Ar
 
 def _as_table(source: Any, name: str, layer: str | None = None) -> gpd.GeoDataFrame:
     if isinstance(source, str | os.PathLike):
-        from roadgraph.io.vectors import read_vector
-
-        return read_vector(source, layer=layer if str(source).lower().endswith(".gpkg") else None)
+        return _read_table(source, layer)
     if isinstance(source, RoadGraph):
         return source.edges
     if isinstance(source, gpd.GeoSeries):
@@ -262,6 +266,22 @@ def _as_table(source: Any, name: str, layer: str | None = None) -> gpd.GeoDataFr
     if not isinstance(source, gpd.GeoDataFrame):
         raise InputError(f"{name} must be a GeoDataFrame or a vector file, not {type(source).__name__}.")
     return source
+
+
+def _read_table(path: FilePath, layer: str | None) -> gpd.GeoDataFrame:
+    """Read a vector file, or a graph's roads. `layer` applies to a GeoPackage."""
+    from roadgraph.io.formats import OSM_ENDINGS, read
+    from roadgraph.io.vectors import read_vector
+
+    name = existing(path).name.lower()
+    if name.endswith((*OSM_ENDINGS, ".graphml")):
+        return read(path).edges
+    if not name.endswith(".gpkg"):
+        return read_vector(path)
+    with suppress(RuntimeError):  # `read_vector` says what is wrong with the file.
+        if layer is None and {"nodes", "edges"} <= set(gpd.list_layers(existing(path))["name"]):
+            layer = "edges"
+    return read_vector(path, layer=layer)
 
 
 def _column(table: pd.DataFrame, name: Any) -> pd.Series:

@@ -52,3 +52,15 @@ def test_unplaced_masks_must_be_one_size():
 def test_score_traces_two_masks_and_adds_their_pixels():
     report = rg.score(bar(12, 20), bar(10, 18), resolution_m=1)
     assert (report.f1, report.mask.iou, report.scores["mask_f1"]) == pytest.approx((1, 0.6, 0.75))
+
+
+def test_clip_limits_the_pixels_too(monkeypatch):
+    monkeypatch.setattr(masks, "_TILE", 32)
+    report = rg.score(bar(10, 18, stop=50), bar(10, 18), resolution_m=2, clip=(80, -80, 120, 0))
+    assert (report.mask.precision, report.mask.recall) == (1, 0.5)
+
+
+def test_masks_that_do_not_overlap_say_so():
+    here, there = (rg.Raster(bar(10, 18), Affine(1, 0, x, 0, -1, 5e6), 32633) for x in (500_000, 501_000))
+    with pytest.warns(rg.RoadGraphWarning, match="no data under the proposal"):
+        assert score_masks(here, there).iou == 0

@@ -154,3 +154,9 @@ def test_far_too_much_road_is_refused_at_once():
     millimetres = roads([(0, 0), (5e9, 0)])
     with pytest.raises(rg.InputError, match="5,000,000 km of road"):
         rg.score(millimetres, millimetres)
+
+
+@pytest.mark.parametrize("area", [(-180, -90, 180, 90), (26, 60, 28, 61)])
+def test_an_area_in_degrees_holds_the_whole_truth_even_with_no_proposal(town, area):
+    for proposal in (town, rg.RoadGraph.empty(32616)):
+        assert rg.score(proposal, town, metrics="buffer", clip=area).truth_km == pytest.approx(town.length_km)

@@ -80,3 +80,8 @@ def test_faults_name_their_tile(cityscale):
     (cityscale / "found/9.p").write_bytes(b"half a file")
     with pytest.raises(rg.InputError, match=r"Tile 9: 9\.p is not a pickle"):
         rg.score_tiles(cityscale / "found", cityscale / "truth")
+
+
+def test_tiles_with_no_true_road_at_all_are_refused(town):
+    with pytest.raises(rg.InputError, match="None of the 1 true tiles"):
+        rg.score_tiles({"a": town}, {"a": rg.RoadGraph.empty(town.crs)})

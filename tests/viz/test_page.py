@@ -167,3 +167,18 @@ def test_moving_a_large_map_paints_no_roads_until_it_rests(visit):
     )
     assert moving < 10_000
     assert resting == 100_000
+
+
+@pytest.mark.parametrize("name", ["other.gpkg", "other.graphml", "other.osm"])
+def test_a_saved_graph_is_an_overlay_even_on_an_empty_map(tmp_path, name):
+    rg.write(village(), tmp_path / name)
+    data = contents(rg.explore(rg.RoadGraph.empty(), overlays={"Other": tmp_path / name}).html)
+    assert [(layer["name"], layer["shape"]) for layer in data["layers"]] == [("Other", "lines")]
+
+
+def test_a_layer_outside_the_frame_is_reported():
+    town = rg.sample()
+    lon_lat = town.nodes[:3].to_crs(4326).get_coordinates()
+    swapped = gpd.GeoSeries.from_xy(lon_lat.y, lon_lat.x, crs=4326)
+    with pytest.warns(rg.RoadGraphWarning, match="Clinics lies wholly outside"):
+        rg.explore(town, overlays={"Clinics": swapped})
