@@ -6,7 +6,7 @@ import typer
 
 import roadgraph as rg
 
-STEPS = 5000
+STEPS = 5346
 
 
 def main(folder: Path, output: Path, steps: int = STEPS, start: str = "imagenet") -> None:
