@@ -151,11 +151,14 @@ def _spelled(table: pd.DataFrame, name: str) -> Any:
 
 
 def _with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
-    """Copy the columns that set a road's speed to the names under which routing looks for them."""
+    """Copy the columns that set a road's speed to the names under which routing looks; tidy grades."""
     found = {name: _spelled(table, name) for name in ("highway", "maxspeed", "speed_kph")}
     table = table.assign(**{name: table[label] for name, label in found.items() if label is not None})
     if "highway" not in table and (label := _spelled(table, "fclass")) is not None:  # Geofabrik's name.
         table = table.assign(highway=table[label].astype("str").str.replace(r"_grade\d$", "", regex=True))
+    if "road_grade" in table:
+        grades = table["road_grade"].astype("str").str.strip().str.lower()
+        table = table.assign(road_grade=grades.mask(grades == ""))
     return table
 
 

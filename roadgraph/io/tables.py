@@ -19,7 +19,7 @@ from roadgraph.core.files import FilePath, existing
 X_NAMES = ("lon", "longitude", "lng", "long", "x", "easting")
 Y_NAMES = ("lat", "latitude", "y", "northing")
 
-_PLACE_NAMES = {*X_NAMES, *Y_NAMES, "geometry", "wkt", "polyline"}
+_PLACE_NAMES = {*X_NAMES, *Y_NAMES, "geometry", "wkt", "wktpix", "polyline"}
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEAD_LINES = 200
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "none", "null", "nat", "-")

@@ -37,6 +37,7 @@ _NAMES = {
     ),
 }
 _POLYLINE_INTERVAL_S = 15.0  # The Porto taxi data's, which the file does not state.
+_DAY_S = 86_400
 _LAST_LATITUDE = 84.0  # No road is nearer to a pole.
 
 
@@ -91,12 +92,35 @@ def _find_roles(table: pd.DataFrame, origin: str, columns: Mapping[str, Hashable
             found["vehicle"] = generic
         if isinstance(table, gpd.GeoDataFrame):
             found.pop("x", None), found.pop("y", None)
+        if "trip" in found and found["trip"] == find_column(table, "track") and _may_be_heading(table, found):
+            del found["trip"]
+        if "time" not in found and "polyline" not in found and (clock := _running_clock(table)) is not None:
+            found["time"] = clock
     found = {role: name for role, name in found.items() if role in "xy" or table[name].notna().any()}
     for role, name in columns.items():
         found[role] = name if name in table else find_column(table, str(name))
         if found[role] is None:
             raise InputError(f"{origin} has no column {name!r}; it has {_listed(table)}.")
     return found
+
+
+def _may_be_heading(table: pd.DataFrame, found: Mapping[str, Hashable]) -> bool:
+    """Receivers call the heading "track". Numbers like it are no trip id if fractional, or not needed."""
+    values = pd.to_numeric(table[found["trip"]], errors="coerce").dropna()
+    needless = {"vehicle", "time"} <= set(found)
+    return bool(len(values) and values.between(-1, 360).all() and (needless or (values % 1 != 0).any()))
+
+
+def _running_clock(table: pd.DataFrame) -> Hashable | None:
+    """Find a column of any name that holds a date and a time which changes from fix to fix."""
+    if isinstance(table, gpd.GeoDataFrame) and shapely.get_dimensions(table.geometry.to_numpy()[:1]).any():
+        return None
+    head = pd.DataFrame(table.head(200)).select_dtypes(exclude="number")
+    name: Hashable
+    for name, values in head.astype("string").items():
+        if values[values.str.match(r"\d+[-./]\d+[-./]\d+[ T]\d+:\d\d", na=False)].nunique() > len(head) / 2:
+            return name
+    return None
 
 
 def _guess_roles(table: pd.DataFrame) -> dict[str, Hashable]:
@@ -194,7 +218,10 @@ def _seconds(table: pd.DataFrame, found: Mapping[str, Hashable]) -> Array:
     if not pd.api.types.is_datetime64_any_dtype(values):
         head = values.dropna().head(50).astype("string")
         if head.str.fullmatch(r"[-+\d., ]+(e[-+]?\d+)?", case=False).all() and not _are_dates(head):
-            return _epoch_seconds(numbers(table, name))
+            seconds = _epoch_seconds(numbers(table, name))
+            if date in (None, name) or (seconds >= _DAY_S).any():
+                return seconds
+            return np.asarray(seconds + _since_1970(timestamps(table, date)) // _DAY_S * _DAY_S)
         if date not in (None, name) and head.str.match(r"\d\d?:\d\d").all():
             table = table.copy()
             table[name] = table[date].astype("string") + " " + values.astype("string")
@@ -217,7 +244,12 @@ def _epoch_seconds(values: Array) -> Array:
         digits = pd.Series(values).astype("Int64").astype("string")
         return _since_1970(pd.to_datetime(digits, format="%Y%m%d%H%M%S", utc=True, errors="coerce"))
     if 25_000 < size < 75_000 and len(steps := np.diff(np.unique(known))) and np.median(steps) < 0.005:
-        return np.round(values * 86_400, 3)  # A spreadsheet's days.
+        return np.round(values * _DAY_S, 3)  # A spreadsheet's days.
+    # Seconds and minutes that vary but never reach 60 are a clock's digits, as NMEA writes them.
+    if size < 240_000 and (known % 100 < 60).all() and (known % 10_000 < 6000).all():
+        clock = np.unique(known.astype(np.int64))
+        if len(clock) >= 30 and len(np.unique(clock % 100)) > 2:
+            return np.asarray(values // 10_000 * 3600 + values // 100 % 100 * 60 + values % 100)
     return values / next((unit for unit in (1e9, 1e6, 1e3) if size > 1e8 * unit), 1)
 
 

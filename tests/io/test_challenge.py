@@ -148,3 +148,10 @@ def test_an_id_cannot_become_a_formula(tmp_path):
 )
 def test_tile_ids(name, tile):
     assert tile_id(name) == tile
+
+
+def test_lines_with_equally_many_vertices_are_not_split_at_their_spaces(tmp_path):
+    rows = "".join(f'{tile},"LINESTRING (0 0, 100 0)"\n' for tile in ("007", "b", "c"))
+    (tmp_path / "roads.csv").write_text("ImageId,WKT_Pix\n" + rows, encoding="utf-8")
+    graphs = read_submission(tmp_path / "roads.csv", resolution_m=1)
+    assert {tile: graph.length_km for tile, graph in graphs.items()} == {"007": 0.1, "b": 0.1, "c": 0.1}

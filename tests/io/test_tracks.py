@@ -275,3 +275,28 @@ def test_real_files(data):
     for file in (folder / "gpx").iterdir():
         fixes = read(file)
         assert fixes.t.count() == file.read_text().count("<trkpt")
+
+
+def test_a_heading_called_track_is_no_trip_id(table):
+    plain = table.drop(columns="trip_id")
+    assert_same(read(plain.assign(track=np.arange(18) % 4 + 88)), read(plain))
+    lone = plain.drop(columns="vehicle_id")
+    assert read(lone.assign(track=np.arange(18) + 88.5)).track.nunique() == 1
+    assert read(lone.assign(track=table.trip_id)).track.nunique() == 3
+
+
+def test_times_are_found_under_any_name_but_a_trip_s_start_is_none(table, tmp_path):
+    renamed = table.rename(columns={"time": "PositionTime"})
+    renamed[::-1].to_csv(tmp_path / "fleet.csv", index=False)
+    for source in (renamed, tmp_path / "fleet.csv"):
+        assert_same(read(source), read(table))
+    assert read(renamed.assign(PositionTime=START)).t.isna().all()
+
+
+@pytest.mark.parametrize("start", ["2024-03-20 12:58", "2024-03-20 23:58"])
+def test_a_numeric_time_of_day_joins_its_date(start):
+    steps = np.arange(60)
+    times = pd.Series(pd.Timestamp(start) + pd.to_timedelta(steps * 7, "s"))
+    fixes = pd.DataFrame({"date": times.dt.strftime("%Y-%m-%d"), "lon": 114.3 + steps * 0.001, "lat": 30.6})
+    for clock in (times.dt.strftime("%H%M%S"), (times - times.dt.floor("D")).dt.total_seconds()):
+        assert read(fixes.assign(time=clock)).sort_values("x").t.diff().dropna().eq(7).all()

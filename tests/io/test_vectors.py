@@ -53,3 +53,8 @@ def test_as_graph_takes_objects_and_refuses_junk(tmp_path):
     for path in (tmp_path / "a.shp", tmp_path / "none.gpkg"):
         with pytest.raises(rg.InputError, match=path.name):
             as_graph(path)
+
+
+def test_grades_are_read_in_any_letter_case():
+    roads = lines(*([(0, y), (90, y)] for y in (0, 9, 20)), road_grade=["High", " LOW ", ""])
+    assert rg.from_lines(roads).edges.road_grade.fillna("none").tolist() == ["high", "low", "none"]
