@@ -24,6 +24,8 @@ from roadgraph.reconnect.reasons import fragment_reasons, link_reasons
 from roadgraph.reconnect.roads import Roads
 from roadgraph.reconnect.weak_paths import path_candidates
 
+#: The longest link that the scorer was fitted on.
+REACH_M = 150.0
 #: The confidence needed in each round before the last. Sure links lengthen the roads and so steady
 #: their headings, and give later links something to join.
 EARLY_ROUNDS = (0.8, 0.55)
@@ -90,9 +92,12 @@ def learned_edits(
         roads = describer.roads
         if scored is None:
             tips = np.flatnonzero(chance[roads.tip_node] >= _WORTH_ANOTHER_LOOK)
-            scored = _score_links(describer, tips, max_gap_m, kinds, scorer)
+            # Links that the caller rules out still show that their road is real, so all are scored.
+            links, table = _score_links(describer, tips, max(max_gap_m, REACH_M), scorer)
             chance[roads.tip_node[tips]] = 0
-            np.maximum.at(chance, roads.tip_node[scored[0].tip], scored[1]["confidence"].to_numpy())
+            np.maximum.at(chance, roads.tip_node[links.tip], table["confidence"].to_numpy())
+            allowed = np.isin(KINDS, list(kinds))[links.kind] & (links.lines.length <= max_gap_m)
+            scored = links.take(allowed), table[allowed]
         edits = _choose(roads, *scored, needed)
         if edits is not None:
             tables.append(edits.table.assign(trim_m=hook_m))
@@ -112,14 +117,13 @@ def learned_edits(
 
 
 def _score_links(
-    describer: Describer, tips: Array, max_gap_m: float, kinds: Collection[str], scorer: Scorer
+    describer: Describer, tips: Array, max_gap_m: float, scorer: Scorer
 ) -> tuple[Links, pd.DataFrame]:
     """List the links from these tips that stand a chance, with their features and ``confidence``."""
     roads, evidence = describer.roads, describer.evidence
     links = shape_candidates(roads, tips, max_gap_m)
-    if evidence is not None and "path" in kinds:
+    if evidence is not None:
         links = Links.concat([links, path_candidates(roads, tips, evidence, max_gap_m)])
-    links = links.take(np.isin(links.kind, [KINDS.index(kind) for kind in KINDS if kind in kinds]))
     links = clear_of_roads(roads, links)
     # Batches hold neighbouring tips, so that each reads one part of a large raster.
     order = np.lexsort((links.tip, z_order(roads.tip_xy)[links.tip]))
@@ -206,14 +210,14 @@ def _removals(
     needed: float,
     scorer: Scorer,
 ) -> Edits:
-    """Propose to remove the dead-end roads that look false and that no link has touched."""
+    """Propose to remove the dead-end roads that look false, and that no link touches or is likely to."""
     roads = describer.roads
     if not len(roads.tip_xy):
         return Edits.for_graph(original)
     edges = roads.graph.edges
     road, table = describer.dead_ends(chance[roads.tip_node])
     touched = unlinked.edges["length_m"].reindex(edges.index).to_numpy() != edges["length_m"].to_numpy()
-    whole = ~np.isin(road, roads.road_of_edge[touched])
+    whole = ~np.isin(road, roads.road_of_edge[touched]) & (table["link_chance"] < EVEN_ODDS).to_numpy()
     road, table = road[whole], table[whole]
     confidence = scorer.fragments(roads, road, table)
     false = confidence >= needed

@@ -10,13 +10,13 @@ from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import RoadGraph
 from roadgraph.raster.evidence import Evidence
 from roadgraph.reconnect.endpoints import match_endpoints
-from roadgraph.reconnect.learned import learned_edits
+from roadgraph.reconnect.learned import REACH_M, learned_edits
 from roadgraph.reconnect.links import KINDS
 from roadgraph.reconnect.roads import Roads
 
 EDIT_KINDS = (*KINDS, "fragment")
 #: The longest link of each method, unless another is asked for.
-MAX_GAP_M = {"learned": 150.0, "paper": 60.0}
+MAX_GAP_M = {"learned": REACH_M, "paper": 60.0}
 GAP_LIMIT_M = 500.0
 
 

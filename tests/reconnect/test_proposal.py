@@ -108,6 +108,16 @@ def test_options_narrow_the_edits(town):
     assert edits.length_m.max() <= 30
 
 
+@pytest.mark.parametrize("options", [{"kinds": "fragment"}, {"max_gap_m": 1}])
+def test_a_road_with_a_sure_link_stays_even_if_links_are_ruled_out(town, options):
+    _, mask, graph = town
+    sure = rg.propose_repairs(graph, evidence=mask, min_confidence=0.8, kinds="end_to_end")
+    removed = rg.propose_repairs(graph, evidence=mask, **options).filter(kinds="fragment")
+    starts = shapely.multipoints(shapely.get_point(sure["geometry"].array, 0))
+    assert len(sure) > 10
+    assert removed["geometry"].distance(starts).min() > 0.01
+
+
 def test_evidence_is_read_in_windows(town):
     _, mask, graph = town
 
