@@ -40,6 +40,9 @@ nav:
       - scale.md
   - Model cards:
       - models/forcenet.md
+      - models/grader_gnn.md
+      - models/grader_forest.md
+      - models/vision_probe.md
       - models/repair.md
   - Reference:
       - api.md

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from roadgraph.cli import access, compare, demo, extract, maps, score, train
+from roadgraph.cli import access, compare, demo, extract, grade, maps, score, train
 from roadgraph.core.errors import RoadGraphError
 
 app = typer.Typer(
@@ -15,6 +15,7 @@ app = typer.Typer(
 )
 # Each command imports the library inside its function, so that --help stays quick.
 app.command()(extract.extract)
+app.command()(grade.grade)
 app.command()(score.score)
 app.command()(compare.compare)
 app.command()(access.access)

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import shapely
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
 from roadgraph.core.jit import kernel
@@ -15,6 +16,8 @@ TURN_M = 120.0
 #: The road beyond the scene that each road across its border stands for.
 _BEYOND_M = 800.0
 _ORIGINS_PER_RADIUS = 5.0
+#: In a network of up to this many segments, every one is an origin.
+_EXACT_SEGMENTS = 250
 
 
 class Traffic(NamedTuple):
@@ -28,17 +31,19 @@ class Traffic(NamedTuple):
     reach: Array
 
 
-def simulate_traffic(network: Network, radius: float, pace: Array | float = 1.0) -> Traffic:
+def simulate_traffic(
+    network: Network, radius: float, *, pace: Array | float = 1.0, demand: Array | None = None
+) -> Traffic:
     """Measure betweenness by routes that cost length times `pace`, plus `TURN_M` per 90 degrees.
 
-    Trips start from one origin in each cell of a grid, which stands for the road in that cell, so
+    Trips start and end on segments in proportion to `demand`, which is by default their length.
+    They start from one origin in each cell of a grid, which stands for the road in that cell, so
     the work grows in step with the network. A trip counts for less near its origin, and for more
     near its destination (Geisberger, Sanders and Schultes's linear scaling): the sum over both
     directions is unchanged, but it no longer peaks beside the chosen origins.
 
     Examples
     --------
-    >>> import shapely
     >>> from roadgraph import RoadGraph
     >>> sides = [shapely.LineString([(x, 0), (x, 50)]) for x in (100, 200)]
     >>> network = Network.of(RoadGraph.from_lines([shapely.LineString([(0, 0), (300, 0)]), *sides]))
@@ -51,17 +56,29 @@ def simulate_traffic(network: Network, radius: float, pace: Array | float = 1.0)
     arcs = Arcs(indptr, turns.target ^ 1, turns.source, np.ones(len(turns.source), bool))
     weight = (cost[turns.source >> 1] + cost[turns.target >> 1]) / 2 + turns.metres
     weight += TURN_M * np.maximum(turns.degrees - 10, 0) / 80
-    beyond = _BEYOND_M * network.at_border[network.ends].sum(axis=1)
-    origins, origin_m = _origins(network, radius, 1 + beyond / network.length)
-    trips, turning, reach = _route(arcs, weight, origins, origin_m / 1000, network.length + beyond, radius)
+    if demand is None:
+        demand = network.length + _BEYOND_M * network.at_border[network.ends].sum(axis=1)
+    origins, origin_m = _origins(network, radius, demand / network.length)
+    trips, turning, reach = _route(arcs, weight, origins, origin_m / 1000, demand, float(radius))
     # A turn and its reverse are one stream of traffic.
     low, high = np.minimum(turns.source, turns.target), np.maximum(turns.source, turns.target)
     stream = np.unique(low * network.ends.size + high, return_inverse=True)[1]
     return Traffic(trips, np.bincount(stream, turning)[stream], reach)
 
 
+def leaves_town(network: Network) -> Array:
+    """Mark the segments that end at the border, or on the rim of the network, and so may lead elsewhere."""
+    hull = shapely.convex_hull(shapely.linestrings(network.lines.coords))
+    interior = hull.buffer(-min(1500, 0.06 * np.sqrt(hull.area)))
+    on_rim = (network.degree == 1).any(axis=1) & ~shapely.contains_xy(interior, network.middle)
+    leaves: Array = on_rim | network.at_border[network.ends].any(axis=1)
+    return leaves
+
+
 def _origins(network: Network, radius: float, boost: Array) -> tuple[Array, Array]:
     """Choose the segment at the middle of each cell's roads, and give the length that it stands for."""
+    if len(network) <= _EXACT_SEGMENTS:
+        return np.arange(len(network)), network.length * boost
     samples = network.samples
     spread = np.sqrt(np.cov(samples.xy.T, aweights=samples.weight, ddof=0).trace())
     size = max(min(radius, 1.5 * spread) / _ORIGINS_PER_RADIUS, 1.0)

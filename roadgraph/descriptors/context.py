@@ -1,5 +1,6 @@
 """Context descriptors: each segment's place in the network. ``docs/descriptors.md`` defines them."""
 
+from collections.abc import Iterable
 from functools import cached_property
 
 import numpy as np
@@ -7,7 +8,7 @@ import pandas as pd
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.graph import RoadGraph
-from roadgraph.descriptors.betweenness import Traffic, simulate_traffic
+from roadgraph.descriptors.betweenness import Traffic, leaves_town, simulate_traffic
 from roadgraph.descriptors.blocks import dead_end_length
 from roadgraph.descriptors.network import Network
 from roadgraph.descriptors.shape import bends, straightness
@@ -15,10 +16,9 @@ from roadgraph.descriptors.surroundings import Beside, Neighbourhood, look_besid
 
 Columns = dict[str, Array]
 
-_TRIP_RADII_M = {"1km": 1000.0, "4km": 4000.0, "15km": 15000.0}
-_AREA_RADII_M = {"200m": 200.0, "600m": 600.0, "2km": 2000.0}
-_ROAD_SCALES_M = {"300m": 300.0, "2km": 2000.0}
+_AREA_RADII_M = {"200m": 200.0, "600m": 600.0, "2km": 2000.0, "7km": 7000.0}
 _MINOR_STROKE_M = 500.0
+_ISLAND_M2 = 1200.0
 
 
 class Context:
@@ -34,19 +34,18 @@ class Context:
         return look_beside(self.network)
 
     @cached_property
-    def traffic(self) -> dict[str, Traffic]:
-        """Betweenness at each radius."""
-        return {name: simulate_traffic(self.network, radius) for name, radius in _TRIP_RADII_M.items()}
+    def stroke_m(self) -> Array:
+        """The length of each segment's stroke."""
+        return self.network.stroke_sum(self.network.length)
 
     @cached_property
     def route(self) -> Array:
         """For each segment end, the end by which most of its traffic goes on."""
-        return self.network.best_turn(self.traffic["4km"].turning + self.traffic["15km"].turning)
+        return self.network.best_turn(self._traffic["4km"].turning + self._traffic["15km"].turning)
 
     @cached_property
-    def stroke_m(self) -> Array:
-        """The length of each segment's stroke."""
-        return self.network.stroke_sum(self.network.length)
+    def _traffic(self) -> dict[str, Traffic]:
+        return {f"{km}km": simulate_traffic(self.network, 1000 * km) for km in (1, 4, 15)}
 
     @cached_property
     def table(self) -> pd.DataFrame:
@@ -64,12 +63,13 @@ class Context:
             "parallel_share": self.beside.parallel_share,
             "parallel_gap_m": self.beside.parallel_gap,
             **self._blocks(),
-            **{f"density_{name}": area.density() for name, area in self.nearby.items()},
+            **{f"density_{name}": self.nearby[name].density() for name in ("200m", "600m", "2km")},
             "in_view": self.nearby["2km"].in_view(),
             **self._strokes(),
-            **self._along_the_road(turning, sharpest, dead_end),
-            **self._betweenness(),
+            **self._averaged(self._rates(turning, sharpest, dead_end)),
         }
+        for label, traffic in (self._traffic | self._informed_traffic(columns)).items():
+            columns |= self.traffic_columns(traffic, label)
         return pd.DataFrame(columns, dtype=np.float32)
 
     def _blocks(self) -> Columns:
@@ -86,75 +86,100 @@ class Context:
 
     def _strokes(self) -> Columns:
         network, stroke_m = self.network, self.stroke_m
-        gentle = network.best_turn(20 - network.turns.degrees)
-        runs = {"gentle": gentle, "route": self.route}
-        side = network.side_max(stroke_m)
-        leads_to = network.at_stroke_ends(np.where(network.at_border[network.ends], np.inf, side))
-        leads_to[np.isinf(leads_to)] = np.nan
+        side, exits = network.side_max(stroke_m), network.at_border[network.ends]
+        leads_to = network.at_stroke_ends(np.where(exits, np.nan, side))
         columns = {
             "stroke_m": stroke_m,
+            "stroke_rank": network.rank(stroke_m),
             "stroke_relative": stroke_m / np.exp(self.nearby["600m"].mean(np.log(stroke_m))[:, 0]),
-            "stroke_exits": network.stroke_sum(network.at_border[network.ends].sum(axis=1)),
+            "stroke_exits": network.stroke_sum(exits.sum(axis=1)),
             "side_stroke_m": side.max(axis=1),
             "parallel_stroke_m": self.beside.twin_mean(network, stroke_m),
             "leads_to_min_m": leads_to[:, 0],
             "leads_to_max_m": leads_to[:, 1],
         }
-        for name, onward in runs.items():
+        gentle = network.best_turn(20 - network.turns.degrees)
+        for name, onward in (("gentle", gentle), ("route", self.route)):
             ahead = 5000 * network.along(np.empty((len(network), 0)), 5000, onward)[1][..., 0]
             columns |= {f"{name}_min_m": ahead.min(axis=1), f"{name}_max_m": ahead.max(axis=1)}
+        columns["gentle_rank"] = network.rank(columns["gentle_max_m"])
+        for name, (scale, onward) in self._stretches().items():
+            sums, weights = network.along(network.middle - network.middle[0], scale, onward)
+            ahead, behind = (sums / weights).swapaxes(0, 1)
+            columns[name.format("span")] = (np.hypot(*(ahead - behind).T) / (2 * scale)).round(6)
         return columns
 
-    def _along_the_road(self, turning: Array, sharpest: Array, dead_end: Array) -> Columns:
-        """Count what a driver passes per km, near this segment and over a longer stretch."""
+    def _stretches(self) -> dict[str, tuple[float, Array]]:
+        """Name the three stretches of road that are averaged over, with their scales and ways onward."""
+        partner = self.network.partner
+        return {"{}_300m": (300, partner), "{}_2km": (2000, partner), "route_{}": (1500, self.route)}
+
+    def _rates(self, turning: Array, sharpest: Array, dead_end: Array) -> Columns:
+        """Count what a driver passes on each segment, per km. A junction's two sides share its count."""
         network, turns = self.network, self.network.turns
         source, side = turns.source, turns.target >> 1
         is_side = turns.target != network.partner[source]
         acute, stops = np.abs(turns.degrees - 90) > 55, network.partner[turns.target] < 0
+        area, perimeter = network.block_area, network.block_perimeter
 
-        def per_segment(marked: Array) -> Array:
-            return np.bincount(source >> 1, is_side * marked, len(network)) / 2
+        def side_roads(weight: Array) -> Array:
+            return np.bincount(source >> 1, is_side * weight, len(network)) / 2
 
         counts = {
-            "junctions": (network.degree > 2).sum(axis=1) / 2,
-            "side_roads": per_segment(~acute & stops),
-            "crossings": per_segment(~acute & ~stops) / 2,
-            "ramps": per_segment(acute),
-            "minor_roads": per_segment(~acute & (self.stroke_m[side] < _MINOR_STROKE_M)),
-            "cul_de_sacs": per_segment(dead_end[side] > 0),
-            "feeders": per_segment(stops * np.minimum(self.stroke_m[side], 3000) / 1000),
+            "junctions": (network.degree > 2).mean(axis=1),
+            "side_roads": side_roads(~acute & stops),
+            "crossings": side_roads(~acute & ~stops) / 2,
+            "ramps": side_roads(acute),
+            "minor_roads": side_roads(~acute & (self.stroke_m[side] < _MINOR_STROKE_M)),
+            "cul_de_sacs": side_roads(dead_end[side] > 0),
+            "feeders": side_roads(stops * np.minimum(self.stroke_m[side], 3000) / 1000),
+            "roundabouts": network.is_roundabout[network.ends].mean(axis=1),
+            "junction_size": np.minimum(network.junction_m, 100)[network.ends].mean(axis=1),
+            "islands": ((area > 1) & (area < _ISLAND_M2)).any(axis=1),
             "flyovers": self.beside.flyovers,
             "turning": turning,
             "sharp_bends": sharpest > 25,
             "kinks": np.bincount(source >> 1, ~is_side * turns.degrees, len(network)) / 2,
         }
-        values = {name: 1000 * count / network.length for name, count in counts.items()}
-        values["parallel"] = self.beside.parallel_share
-        values["narrow_blocks"] = (np.abs(2 * network.block_area) < 25 * network.block_perimeter).any(axis=1)
-        stacked = np.column_stack(list(values.values()))
-        columns = {}
-        for scale, metres in _ROAD_SCALES_M.items():
-            means = network.along_mean(stacked, metres)
-            columns |= {f"{name}_{scale}": mean for name, mean in zip(values, means.T, strict=True)}
-        means = network.along_mean(stacked, 1500, self.route)
-        columns |= {f"route_{name}": mean for name, mean in zip(values, means.T, strict=True)}
-        around = self.nearby["200m"].mean(stacked[:, [0, 3, 7, 11]])
-        columns |= {
-            f"area_{name}": mean
-            for name, mean in zip(["junctions", "ramps", "flyovers", "parallel"], around.T, strict=True)
+        rates: Columns = {name: 1000 * count / network.length for name, count in counts.items()}
+        return rates | {
+            "parallel": self.beside.parallel_share,
+            "narrow_blocks": np.max((area > 1) & (2 * area < 25 * perimeter), axis=1),
         }
-        means = self.nearby["2km"].mean(stacked[:, [0, 8, 11]])
-        columns |= {
-            f"district_{name}": mean
-            for name, mean in zip(["junctions", "turning", "parallel"], means.T, strict=True)
-        }
+
+    def _averaged(self, rates: Columns) -> Columns:
+        """Average the rates along the road and over its surroundings, and set the one against the other."""
+        columns: Columns = {}
+
+        def add(pattern: str, names: Iterable[str], means: Array) -> None:
+            columns.update({pattern.format(name): mean for name, mean in zip(names, means.T, strict=True)})
+
+        def stack(names: Iterable[str]) -> Array:
+            return np.column_stack([rates[name] for name in names])
+
+        for pattern, (scale, onward) in self._stretches().items():
+            add(pattern, rates, self.network.along_mean(stack(rates), scale, onward))
+        close = ("junctions", "ramps", "flyovers", "parallel")
+        add("area_{}", close, self.nearby["200m"].mean(stack(close)))
+        wide = ("junctions", "side_roads", "minor_roads", "turning", "parallel")
+        add("district_{}", wide, self.nearby["2km"].mean(stack(wide)))
+        for name in wide[:-1]:
+            columns[f"relative_{name}"] = (columns[f"{name}_2km"] + 1) / (columns[f"district_{name}"] + 1)
         return columns
 
-    def _betweenness(self) -> Columns:
-        columns = {}
-        for radius, traffic in self.traffic.items():
-            columns |= self.traffic_columns(traffic, radius)
-        return columns
+    def _informed_traffic(self, columns: Columns) -> dict[str, Traffic]:
+        """Route trips at speeds that suit each road's shape, and between built-up places and the outside."""
+        network = self.network
+        pace = (1 + columns["turning_300m"].clip(0, 600) / 400) * (
+            1 + columns["junctions_300m"].clip(0, 15) / 20
+        )
+        pace *= (1 - 0.3 * columns["parallel_300m"]) / 3.75
+        built_up = np.minimum(network.length, 150) * np.clip(columns["density_600m"] / 7, 0.15, 2)
+        outside = 4 * np.minimum(self.stroke_m, 5000) * leaves_town(network)
+        return {
+            "easy": simulate_traffic(network, 3200, pace=pace),
+            "region": simulate_traffic(network, 40_000, demand=built_up + outside),
+        }
 
     def traffic_columns(self, traffic: Traffic, label: str) -> Columns:
         """Describe traffic on each segment, along its road, and against the roads round it."""
@@ -162,14 +187,14 @@ class Context:
         trips = traffic.trips + 0.01
         both = trips + self.beside.twin_mean(network, trips)
         road = np.exp(network.along_mean(np.log(both), 800)[:, 0])
-        powers = np.column_stack([both, both**2])
-        near, far = self.nearby["600m"].mean(powers), self.nearby["2km"].mean(powers)
+        near, square = self.nearby["600m"].mean(np.column_stack([both, both**2])).T
+        far = self.nearby["2km"].mean(both)[:, 0]
         return {
             f"betweenness_{label}": traffic.trips,
             f"reach_{label}": traffic.reach,
             f"road_betweenness_{label}": road,
-            f"stroke_betweenness_{label}": network.stroke_mean(both) / far[:, 0],
-            f"relative_betweenness_{label}": road / far[:, 0],
-            f"dominance_{label}": both * near[:, 0] / near[:, 1],
-            f"side_betweenness_{label}": network.side_max(trips).max(axis=1) / trips,
+            f"betweenness_rank_{label}": network.rank(road),
+            f"stroke_betweenness_{label}": network.stroke_mean(both) / far,
+            f"relative_betweenness_{label}": road / far,
+            f"dominance_{label}": both * near / square,
         }

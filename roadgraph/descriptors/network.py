@@ -73,6 +73,9 @@ class Network:
     stroke: Array
     #: Whether each junction lies where the scene ends.
     at_border: Array
+    #: The length of road inside each junction, and whether it is a roundabout.
+    junction_m: Array
+    is_roundabout: Array
     #: The (n, 2) area and perimeter of the blocks beside each segment.
     block_area: Array
     block_perimeter: Array
@@ -85,10 +88,9 @@ class Network:
         """Merge chains of edges, shrink junctions to points, and follow roads through them."""
         chain, lines, nodes = _chains(graph)
         area, perimeter = blocks_beside(lines, nodes)
-        is_round = (perimeter < _ROUNDABOUT_PERIMETER_M) & (
-            4 * np.pi * area > _ROUNDABOUT_ROUNDNESS * perimeter**2
-        )
-        inner = (lines.length < LINK_M) | is_round.any(axis=1)
+        is_round = 4 * np.pi * area > _ROUNDABOUT_ROUNDNESS * perimeter**2
+        on_roundabout = (is_round & (perimeter < _ROUNDABOUT_PERIMETER_M)).any(axis=1)
+        inner = (lines.length < LINK_M) | on_roundabout
         junction = label_components(nodes[inner], len(graph.xy))
         # Short lines with no road round them are roads themselves.
         inner &= np.isin(junction[nodes[:, 0]], junction[nodes[~inner]])
@@ -105,10 +107,22 @@ class Network:
 
         segment = np.cumsum(~inner) - 1
         stroke_m = np.bincount(stroke, roads.length)[stroke]
-        segment[inner] = _hosts(lines.take(inner), junction[nodes[inner, 0]], roads, ends, stroke_m)
-        at_border = np.bincount(junction, _near_border(graph)) > 0
-        beside = area[~inner], perimeter[~inner]
-        return cls(roads, ends, turns, partner, stroke, at_border, *beside, segment[chain], graph.footprint)
+        inside = junction[nodes[inner, 0]]
+        segment[inner] = _hosts(lines.take(inner), inside, roads, ends, stroke_m)
+        return cls(
+            lines=roads,
+            ends=ends,
+            turns=turns,
+            partner=partner,
+            stroke=stroke,
+            at_border=np.bincount(junction, _near_border(graph)) > 0,
+            junction_m=np.bincount(inside, lines.length[inner], junction.max() + 1),
+            is_roundabout=np.bincount(inside, on_roundabout[inner], junction.max() + 1) > 0,
+            block_area=area[~inner],
+            block_perimeter=perimeter[~inner],
+            of_edge=segment[chain],
+            footprint=graph.footprint,
+        )
 
     def __len__(self) -> int:
         return len(self.ends)
@@ -129,6 +143,11 @@ class Network:
         segment, along, weight = self.lines.sample(_SAMPLE_M)
         return Samples(segment, along, np.maximum(weight, 1e-6), self.lines.interpolate(segment, along))
 
+    @cached_property
+    def middle(self) -> Array:
+        """The point half way along each segment."""
+        return self.lines.interpolate(np.arange(len(self)), self.length / 2)
+
     def segment_mean(self, values: Array) -> Array:
         """Average one value per sample over each segment."""
         return np.bincount(self.samples.segment, values) / np.bincount(self.samples.segment)
@@ -141,6 +160,19 @@ class Network:
         """Give each segment the mean of these values, by length, over its stroke."""
         mean: Array = self.stroke_sum(values * self.length) / self.stroke_sum(self.length)
         return mean
+
+    def rank(self, values: Array) -> Array:
+        """Give the share of the network's length on which these positive values are greater."""
+        steps = np.log(values + 1e-6) / 0.05  # Counted in steps of 5%, so that near ties rank alike.
+        steps -= np.floor(steps.min()) - 1
+        below = steps.astype(np.int64)
+        metres = sum(
+            np.bincount(below + up, self.length * (1 - np.abs(steps - below - up)), below.max() + 2)
+            for up in (0, 1)
+        )
+        above = 1 - (np.cumsum(metres) - metres / 2) / self.length.sum()
+        shares: Array = np.interp(steps, np.arange(len(above)), above)
+        return shares
 
     def side_max(self, values: Array) -> Array:
         """Give the (n, 2) greatest value, or 0, among the roads of other strokes at each end."""

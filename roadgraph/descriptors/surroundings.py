@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from roadgraph.core.arrays import Array, run_starts
+from roadgraph.core.arrays import Array, run_starts, unit
 from roadgraph.core.jit import kernel
+from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.descriptors.network import Network
 
@@ -95,7 +96,7 @@ def look_beside(network: Network) -> Beside:
     other = hits.line != samples.segment[hits.point]
     other &= (hits.along > 0) & (hits.along < lines.length[hits.line] - 1e-6)
     point, line, along, distance = (part[other] for part in hits)
-    ahead, theirs = lines.tangent(samples.segment[point], samples.along[point]), lines.tangent(line, along)
+    ahead, theirs = _heading(lines, samples.segment, samples.along)[point], _heading(lines, line, along)
     offset = lines.interpolate(line, along) - samples.xy[point]
     sine = _cross(ahead, theirs)
 
@@ -115,6 +116,11 @@ def look_beside(network: Network) -> Beside:
         crosses &= np.minimum(metres, lines.length[index] - metres) > 5
     flyovers = np.bincount(samples.segment[point[crosses]], minlength=len(network))
     return Beside(share, network.segment_mean(gap) / np.where(share > 0, share, np.nan), twin, flyovers)
+
+
+def _heading(lines: Lines, index: Array, along: Array) -> Array:
+    """Give a tangent that at a corner is the same whichever way the line was drawn."""
+    return unit(lines.interpolate(index, along + 0.01) - lines.interpolate(index, along - 0.01))
 
 
 def _cross(a: Array, b: Array) -> Array:

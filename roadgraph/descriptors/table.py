@@ -6,11 +6,13 @@ import shapely
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError
+from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
 from roadgraph.descriptors.context import Context
 from roadgraph.descriptors.network import Network
 from roadgraph.descriptors.shape import bends, straightness
 from roadgraph.descriptors.surroundings import Neighbourhood
+from roadgraph.io.formats import as_graph
 
 #: The descriptors of the imagery paper's Table 5: L, W, S, C, O, D, rho and Lc.
 PAPER = (
@@ -29,13 +31,13 @@ LANE_M = 3.5
 DENSITY_RADIUS_M = 300.0
 
 
-def describe(graph: RoadGraph, *, context: bool = True) -> pd.DataFrame:
+def describe(graph: RoadGraph | FilePath, *, context: bool = True) -> pd.DataFrame:
     """Measure every edge's scale, shape and place in the network.
 
     Parameters
     ----------
     graph
-        The roads. Of their columns, only ``width_m``, ``speed_kph`` and ``trips`` are read.
+        The roads, or their file. Of their columns, only ``width_m``, ``speed_kph`` and ``trips`` are read.
     context
         Whether to add the context descriptors (strokes, betweenness, blocks and so on) to the eight of
         the imagery paper's Table 5.
@@ -57,12 +59,15 @@ def describe(graph: RoadGraph, *, context: bool = True) -> pd.DataFrame:
     1           200.0           1.0          2.0     300.0
     2            80.0           1.0          2.0      80.0
     """
+    graph = as_graph(graph)
     if graph.is_empty:
         road = RoadGraph.from_lines([shapely.LineString([(0, 0), (100, 0)])])
         return describe(road, context=context).iloc[:0]
-    if not context:
-        return paper_descriptors(graph, Network.of(graph))
-    measures = Context(graph)
+    return describe_with(graph, Context(graph)) if context else paper_descriptors(graph, Network.of(graph))
+
+
+def describe_with(graph: RoadGraph, measures: Context) -> pd.DataFrame:
+    """Give the whole table, from a context that is already at hand."""
     paper = paper_descriptors(graph, measures.network)
     traffic = pd.DataFrame({name: measured(graph, name) for name in MEASURED[1:]}, paper.index)
     return pd.concat(

@@ -1,8 +1,10 @@
+from .explanation import explain as explain
 from .fitting import fit_grader as fit_grader
 from .forest import ForestHead as ForestHead
 from .grader import Grader as Grader
 from .grader import grade as grade
 from .grader import shipped_grader as shipped_grader
 from .labels import labels_from as labels_from
+from .mask import write_grade_mask as write_grade_mask
 from .prompts import Prompts as Prompts
 from .prompts import Scale as Scale

@@ -19,7 +19,7 @@ from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
 from roadgraph.core.graph import RoadGraph
 from roadgraph.descriptors.network import Network
 from roadgraph.descriptors.table import MEASURED, measured
-from roadgraph.grading.heads import FOLDS, Example, cross_predict, prefixed, unprefixed
+from roadgraph.grading.heads import Example, cross_predict, prefixed, unprefixed
 from roadgraph.grading.softmax import Probe, fit_weights, log_scores, softmax
 
 Priors = Mapping[str, pd.DataFrame]
@@ -93,30 +93,29 @@ class Blend:
         examples: Sequence[Example],
         guesses: Sequence[Array],
         priors: Sequence[Priors],
+        *,
         base: "Blend | None",
+        shift: bool,
     ) -> Self:
-        """Learn from the head's held-out `guesses`. Columns that the examples lack keep `base`'s slopes."""
+        """Learn from the head's held-out `guesses`. Columns that the examples lack keep `base`'s slopes.
+
+        `shift` lets the grades' shares move even without a prior, for a head that was fitted elsewhere.
+        """
         names = sorted({name for tables in priors for name in tables})
         if len(names) > MAX_PRIORS:
             raise InputError(f"A grader takes at most {MAX_PRIORS} priors; join some into one table.")
         targets = np.concatenate([example.targets for example in examples])
         networks = [example.context.network for example in examples]
         own = np.concatenate([_head_scores(*pair) for pair in zip(networks, guesses, strict=True)])
-        probes, heard = {}, {}
+        probes: dict[str, Probe] = {}
+        heard = {}
         for name in names:
             probe, heard[name] = _held_out_prior(examples, name, [tables.get(name) for tables in priors])
             probes |= {} if probe is None else {name: probe}
 
-        offsets = np.broadcast_to(_HIGH_AND_MEDIUM, (len(own), len(GRADES), 2))
-        mixes = {}
-        for subset in (subset for size in range(len(names) + 1) for subset in combinations(names, size)):
-            terms = np.dstack([own, *(heard[name] for name in subset), offsets])
-            rows = np.isfinite(terms).all(axis=(1, 2)) & targets.any(axis=1)
-            start = np.insert(mixes[()], 1, np.zeros(len(subset))) if subset else np.array([1.0, 0, 0])
-            mixes[subset] = fit_weights(terms[rows], targets[rows], start, rising=1 + len(subset))
-
+        mixes = _fit_mixes(own, heard, targets, shift)
         blend = cls(mixes, probes, dict(base.slopes) if base else {})
-        return blend._with_slopes(examples, np.dstack([own, offsets]) @ mixes[()], targets)
+        return blend._with_slopes(examples, own * mixes[()][0] + _HIGH_AND_MEDIUM @ mixes[()][1:], targets)
 
     def _with_slopes(self, examples: Sequence[Example], scores: Array, targets: Array) -> Self:
         slopes = dict(self.slopes)
@@ -150,6 +149,39 @@ class Blend:
             {name: Probe.unpack(probe, unprefixed(str(k), arrays)) for k, (name, probe) in probes},
             {name: np.array(slope, float).reshape(2) for name, slope in header["slopes"].items()},
         )
+
+
+def _fit_mixes(
+    own: Array, heard: Mapping[str, Array], targets: Array, shift: bool
+) -> dict[tuple[str, ...], Array]:
+    """Weigh every subset of the priors, each time adding the scarcest to the mix of the rest.
+
+    Once there is one prior, the mix is left as it is, so that a prior seen on a few roads cannot upset
+    weights learned on many.
+    """
+    offsets = np.broadcast_to(_HIGH_AND_MEDIUM, (len(own), len(GRADES), 2))
+
+    def fit(terms: list[Array], start: list[float], base: Array) -> Array:
+        stacked = np.dstack(terms)
+        rows = np.isfinite(stacked.sum(axis=2) + base).all(axis=1) & targets.any(axis=1)
+        rising = sum(term.ndim == 2 for term in terms)
+        return fit_weights(stacked[rows], targets[rows], np.array(start), base=base[rows], rising=rising)
+
+    mixes: dict[tuple[str, ...], Array] = {(): fit([own, offsets * shift], [1.0, 0, 0], 0 * own)}
+    for name, scores in heard.items():
+        mixes[(name,)] = fit([own, scores, offsets], np.insert(mixes[()], 1, 0).tolist(), 0 * own)
+    for subset in (subset for size in range(2, len(heard) + 1) for subset in combinations(heard, size)):
+        k = int(np.argmax([np.isnan(heard[name]).sum() for name in subset]))
+        rest = subset[:k] + subset[k + 1 :]
+        so_far = np.dstack([own, *(heard[name] for name in rest), offsets]) @ mixes[rest]
+        mixes[subset] = np.insert(mixes[rest], k + 1, fit([heard[subset[k]]], [0.0], so_far))
+    return mixes
+
+
+def prior_table(graph: RoadGraph, table: pd.DataFrame) -> pd.DataFrame:
+    """Mark a table as made for this graph, so that it is refused for another whose ids happen to match."""
+    table.attrs["graph"] = graph.fingerprint
+    return table
 
 
 def check_priors(priors: Priors) -> None:
@@ -233,7 +265,7 @@ def _held_out_prior(
 
     if set(stacked) == set(PROBABILITY_COLUMNS):
         return None, np.concatenate([scores(None, k) for k in range(len(examples))])
-    held_out = cross_predict(examples, fit, scores, FOLDS)
+    held_out = cross_predict(examples, fit, scores)
     return fit([example.targets for example in examples]), np.concatenate(held_out)
 
 

@@ -13,8 +13,9 @@ from roadgraph.core.progress import track
 from roadgraph.grading.blend import Priors, check_priors
 from roadgraph.grading.forest import ForestHead
 from roadgraph.grading.grader import Grader, shipped_grader
-from roadgraph.grading.heads import FOLDS, Example, Head
+from roadgraph.grading.heads import FOLDS, Example, Learner
 from roadgraph.grading.labels import grade_codes, labels_from
+from roadgraph.io.formats import as_graph
 
 MIN_LABELLED = 20
 
@@ -24,7 +25,7 @@ def fit_grader(
     labels: str | pd.Series | Sequence[pd.Series] = "road_grade",
     *,
     reference: Any = None,
-    head: type[Head] | Grader = ForestHead,
+    head: Learner | Grader = ForestHead,
     priors: Priors | Sequence[Priors] | None = None,
     seed: int = 0,
 ) -> Grader:
@@ -54,12 +55,10 @@ def fit_grader(
     --------
     >>> import roadgraph as rg
     >>> fit_grader(rg.sample(), head=rg.grading.shipped_grader())
-    <Grader: forest head; priors: none>
+    <Grader: gnn head; priors: none>
     """
     graphs = [graphs] if isinstance(graphs, RoadGraph) else list(graphs)
     if reference is not None:
-        from roadgraph.io import as_graph
-
         reference = as_graph(reference)
         labels = [labels_from(graph, reference) for graph in graphs]
     columns = (

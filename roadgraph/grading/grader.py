@@ -1,9 +1,9 @@
 """Grade a graph with the shipped model or one's own."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
@@ -17,17 +17,16 @@ from roadgraph.core.progress import report
 from roadgraph.descriptors.context import Context
 from roadgraph.grading.blend import Blend, Priors, blended
 from roadgraph.grading.forest import ForestHead
-from roadgraph.grading.heads import Example, Head, prefixed, unprefixed
+from roadgraph.grading.heads import Example, Head, Learner, draw_rows, prefixed, take_rows, unprefixed
+from roadgraph.grading.sage import SageHead
+from roadgraph.io.formats import as_graph
 from roadgraph.models.forest import WEIGHTS
 from roadgraph.models.storage import load_arrays, save_arrays
 
-#: Descriptors and both rounds of trees take about 6 kB an edge.
+#: Describing and grading take about 6 kB an edge.
 MAX_EDGES = 3_000_000
 _TYPICAL_ROWS = 32
-
-
-class OtherHeadError(InputError):
-    """A saved grader's head needs a part of the library that was not asked to open it."""
+_UNPACK: dict[str, Callable[..., Head]] = {"forest": ForestHead.unpack, "gnn": SageHead.unpack}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -43,7 +42,7 @@ class Grader:
     def fit(
         cls,
         examples: Sequence[Example],
-        head: "type[Head] | Grader",
+        head: "Learner | Grader",
         priors: Sequence[Priors] = (),
         *,
         seed: int = 0,
@@ -52,12 +51,15 @@ class Grader:
         """Fit a kind of head and then the blend, or keep another grader's head and fit only the blend."""
         if isinstance(head, Grader):
             guesses = [head.head.predict(example.context) for example in examples]
-            return cls(head.head, Blend.fit(examples, guesses, priors, head.blend), head.typical)
+            return cls(
+                head.head, Blend.fit(examples, guesses, priors, base=head.blend, shift=True), head.typical
+            )
         fitted, guesses = head.fit(examples, seed=seed)
-        weight = np.concatenate([example.targets.sum(axis=1) for example in examples])
-        chosen = np.random.default_rng(seed).choice(len(weight), _TYPICAL_ROWS, p=weight / weight.sum())
-        typical = pd.concat([example.context.table for example in examples]).take(chosen)
-        return cls(fitted, Blend.fit(examples, guesses, priors, base), typical.reset_index(drop=True))
+        rows, _ = draw_rows(
+            [example.targets for example in examples], _TYPICAL_ROWS, np.random.default_rng(seed)
+        )
+        typical = take_rows([example.context.table for example in examples], rows)
+        return cls(fitted, Blend.fit(examples, guesses, priors, base=base, shift=False), typical)
 
     def contributions(
         self, graph: RoadGraph, priors: Priors | None, trust: Mapping[str, float] | None
@@ -92,21 +94,16 @@ class Grader:
         save_arrays(path, header, arrays | {"typical": self.typical.to_numpy()})
 
     @classmethod
-    def load(cls, path: FilePath, heads: Sequence[type[Head]] = (ForestHead,)) -> Self:
-        """Read what `save` wrote, if its head is one of `heads`. No code in the file can run."""
+    def load(cls, path: FilePath) -> Self:
+        """Read what `save` wrote. No code in the file can run."""
         header, arrays = load_arrays(path)
         if "grader" not in header:
             raise InputError(f"{path} is a roadgraph model, but not a grader.")
-        kind = next((head for head in heads if head.kind == header["grader"]), None)
-        if kind is None:
-            raise OtherHeadError(
-                f"{path} has a {header['grader']} head; open it with roadgraph.nn.load_grader."
-            )
         try:
-            head = kind.unpack(header["head"], unprefixed("head", arrays))
+            head = _UNPACK[header["grader"]](header["head"], unprefixed("head", arrays))
             blend = Blend.unpack(header["blend"], unprefixed("blend", arrays))
             return cls(head, blend, pd.DataFrame(arrays["typical"], columns=header["descriptors"]))
-        except (KeyError, TypeError, ValueError, RuntimeError) as error:
+        except (KeyError, TypeError, ValueError) as error:
             raise InputError(f"The grader {path} is damaged.") from error
 
     def __repr__(self) -> str:
@@ -114,9 +111,17 @@ class Grader:
 
 
 @cache
-def shipped_grader() -> Grader:
-    """Load the default grader, a forest fitted on OpenStreetMap."""
-    return Grader.load(WEIGHTS / "grader_forest.npz")
+def shipped_grader(head: Literal["gnn", "forest"] = "gnn") -> Grader:
+    """Load a grader fitted on OpenStreetMap. Neither head needs an extra, and the GNN is the default.
+
+    Examples
+    --------
+    >>> shipped_grader("forest")
+    <Grader: forest head; priors: language, probe, zero_shot>
+    """
+    if head not in _UNPACK:
+        raise InputError(f"head must be 'gnn' or 'forest', not {head!r}.")
+    return Grader.load(WEIGHTS / f"grader_{head}.npz")
 
 
 def as_grader(grader: Grader | FilePath | None) -> Grader:
@@ -127,7 +132,7 @@ def as_grader(grader: Grader | FilePath | None) -> Grader:
 
 
 def grade(
-    graph: RoadGraph,
+    graph: RoadGraph | FilePath,
     *,
     grader: Grader | FilePath | None = None,
     priors: Priors | None = None,
@@ -142,9 +147,9 @@ def grade(
     Parameters
     ----------
     graph
-        The roads.
+        The roads, or their file.
     grader
-        A `Grader` or its file. By default the shipped forest, whichever extras are installed.
+        A `Grader` or its file. By default ``shipped_grader()``, whichever extras are installed.
     priors
         Tables indexed by edge id, by name. The shipped graders know ``probe`` and ``zero_shot``, from
         `roadgraph.nn.vision_prior`, and ``language``, from `roadgraph.nn.language_prior`. Edges that
@@ -167,6 +172,7 @@ def grade(
     >>> bool(edges.length_m[edges.road_grade == edges.given_grade].sum() > 0.7 * edges.length_m.sum())
     True
     """
+    graph = as_graph(graph)
     edges = graph.edges
     table = as_grader(grader).predict(graph, priors=priors, trust=trust)
     table.insert(

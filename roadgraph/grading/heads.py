@@ -7,12 +7,13 @@ from typing import Any, Protocol, Self, TypeVar
 import numpy as np
 import pandas as pd
 
-from roadgraph.core.arrays import Array
+from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.grades import GRADES
 from roadgraph.core.graph import RoadGraph
 from roadgraph.descriptors.context import Context
 
 FOLDS = 4
+OVERSAMPLING = np.array([2.0, 2.0, 1.0])
 Model = TypeVar("Model")
 
 
@@ -28,16 +29,19 @@ class Example:
     fold: Array
 
     @classmethod
-    def of(cls, graph: RoadGraph, codes: Array, *, fold: int | None = None, weight: float = 1.0) -> Self:
+    def of(
+        cls, graph: RoadGraph, codes: Array, *, fold: int | None = None, weight: Array | float = 1.0
+    ) -> Self:
         """Describe a graph whose edges have these grade codes. With no `fold`, cut it into four strips."""
         context = Context(graph)
         network, known = context.network, codes >= 0
         targets = np.zeros((len(network), len(GRADES)))
-        np.add.at(targets, (network.of_edge[known], codes[known]), weight * graph.lines.length[known])
+        np.add.at(targets, (network.of_edge[known], codes[known]), graph.lines.length[known])
+        targets *= weight
         if fold is not None:
             return cls(graph, context, targets, np.full(len(network), fold % FOLDS))
-        order = np.argsort((network.lines.first + network.lines.last) @ (1, 0.3), kind="stable")
-        labelled, folds = targets.any(axis=1)[order], np.empty(len(network), np.int64)
+        order = np.argsort(network.middle @ (1, 0.3), kind="stable")
+        labelled, folds = targets.sum(axis=1)[order] > 0, np.empty(len(network), np.int64)
         folds[order] = np.minimum(FOLDS * (labelled.cumsum() - labelled) // max(labelled.sum(), 1), FOLDS - 1)
         return cls(graph, context, targets, folds)
 
@@ -49,10 +53,6 @@ class Head(Protocol):
     def kind(self) -> str:
         """The name that a saved grader knows it by."""
 
-    @classmethod
-    def fit(cls, examples: Sequence[Example], *, seed: int) -> tuple[Self, list[Array]]:
-        """Learn; also give each example's probabilities from a model that did not see their labels."""
-
     def predict(self, context: Context) -> Array:
         """Give each segment's probabilities, in the order of `GRADES`."""
 
@@ -62,16 +62,19 @@ class Head(Protocol):
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Give the model as a JSON header and named arrays."""
 
-    @classmethod
-    def unpack(cls, header: Mapping[str, Any], arrays: Mapping[str, Array]) -> Self:
-        """Undo `pack`."""
+
+class Learner(Protocol):
+    """A kind of head that can be fitted, such as the class `ForestHead`."""
+
+    def fit(self, examples: Sequence[Example], *, seed: int) -> tuple[Head, list[Array]]:
+        """Learn; also give each example's probabilities from a model that did not see their labels."""
 
 
 def cross_predict(
     examples: Sequence[Example],
     fit: Callable[[list[Array]], Model],
     predict: Callable[[Model, int], Array],
-    parts: int = 2,
+    parts: int = FOLDS,
 ) -> list[Array]:
     """Predict each part of the data with a model of the other parts.
 
@@ -85,6 +88,25 @@ def cross_predict(
             if out.any():
                 predictions[k][out] = predict(model, k)[out]
     return predictions
+
+
+def draw_rows(targets: Sequence[Array], count: int, rng: np.random.Generator) -> tuple[Array, Array]:
+    """Draw segments, numbered through all examples, with a grade each, in proportion to their targets.
+
+    High and medium are drawn `OVERSAMPLING` times too often, which a model's odds must undo.
+    """
+    chance = (np.concatenate(targets) * OVERSAMPLING).ravel()
+    times = rng.multinomial(count, chance / chance.sum())
+    row, grade = np.divmod(np.repeat(np.arange(len(chance)), times), len(GRADES))
+    return row, grade
+
+
+def take_rows(tables: Sequence[pd.DataFrame], rows: Array) -> pd.DataFrame:
+    """Pick rows, numbered through all the tables and in rising order."""
+    starts = offsets_of([len(table) for table in tables])
+    parts = np.split(rows, np.searchsorted(rows, starts[1:-1]))
+    picked = [table.take(part - start) for table, part, start in zip(tables, parts, starts, strict=False)]
+    return pd.concat(picked, ignore_index=True)
 
 
 def prefixed(prefix: str, arrays: Mapping[str, Array]) -> dict[str, Array]:

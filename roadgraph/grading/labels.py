@@ -11,6 +11,7 @@ from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.grades import GRADES, check_grades
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
+from roadgraph.io.formats import as_graph
 
 _STEP_M = 20.0
 _ALIGNED = np.cos(np.radians(35))
@@ -41,8 +42,6 @@ def labels_from(graph: RoadGraph, reference: Any, *, max_distance_m: float = 15.
     >>> labels_from(found, known).tolist()
     ['medium', nan]
     """
-    from roadgraph.io import as_graph
-
     require_positive(max_distance_m=max_distance_m)
     reference = as_graph(reference)
     if (graph.crs is None) != (reference.crs is None):

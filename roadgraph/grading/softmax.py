@@ -34,7 +34,7 @@ def fit_weights(
     The weights are drawn gently towards `start`, and the first `rising` of them stay at or above 0.
     """
     bounds = [(0 if k < rising else None, None) for k in range(len(start))]
-    pull = 2 / max(np.count_nonzero(targets), 1)
+    pull = 2 / max(int(np.count_nonzero(targets)), 1)
     return _likeliest(
         lambda w: base + terms @ w, lambda slope: np.tensordot(slope, terms), targets, start, pull, bounds
     )

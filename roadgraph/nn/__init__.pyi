@@ -7,8 +7,6 @@ from .forcenet import ARCHITECTURES as ARCHITECTURES
 from .forcenet import Architecture as Architecture
 from .forcenet import ForceNet as ForceNet
 from .gnn import GnnHead as GnnHead
-from .gnn import load_grader as load_grader
-from .gnn import shipped_gnn as shipped_gnn
 from .inference import from_image as from_image
 from .inference import image_evidence as image_evidence
 from .inference import segment as segment
