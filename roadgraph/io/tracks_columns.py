@@ -117,7 +117,7 @@ def _running_clock(table: pd.DataFrame) -> Hashable | None:
         return None
     head = pd.DataFrame(table.head(200)).select_dtypes(exclude="number")
     name: Hashable
-    for name, values in head.astype("string").items():
+    for name, values in head.map(str).astype("string").items():
         if values[values.str.match(r"\d+[-./]\d+[-./]\d+[ T]\d+:\d\d", na=False)].nunique() > len(head) / 2:
             return name
     return None

@@ -300,3 +300,8 @@ def test_a_numeric_time_of_day_joins_its_date(start):
     fixes = pd.DataFrame({"date": times.dt.strftime("%Y-%m-%d"), "lon": 114.3 + steps * 0.001, "lat": 30.6})
     for clock in (times.dt.strftime("%H%M%S"), (times - times.dt.floor("D")).dt.total_seconds()):
         assert read(fixes.assign(time=clock)).sort_values("x").t.diff().dropna().eq(7).all()
+
+
+def test_columns_of_bytes_and_lists_are_no_times(table):
+    plain = table.drop(columns="time")
+    assert_same(read(plain.assign(raw=b"\xff\x01", tags=[np.arange(2)] * 18)), read(plain))
