@@ -140,6 +140,8 @@ class Edits:
         """Make the edits. Edges keep their ids; the first piece of one that is split keeps its id."""
         self.check_for(graph)
         table = self._table
+        if not len(graph.xy) and graph.footprint is None and len(table):
+            graph = RoadGraph.empty(table.crs, meta=graph.meta)
         if graph.crs is not None and table.crs is not None:
             table = table.to_crs(graph.crs)
         adding = table["kind"].isin(ADDING)

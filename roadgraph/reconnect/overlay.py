@@ -9,6 +9,7 @@ from scipy.spatial import KDTree
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
 from roadgraph.core.crossings import find_crossings, grade_separated
 from roadgraph.core.crs import reproject, reproject_area
+from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
@@ -42,9 +43,11 @@ def in_frame_of(graph: RoadGraph, base: RoadGraph) -> RoadGraph:
         return graph
     reproject(np.empty((0, 2)), graph.crs, base.crs)  # Refuses a mix of placed and unplaced graphs.
     footprint = None if graph.footprint is None else reproject_area(graph.footprint, graph.crs, base.crs)
-    return graph.replace(
-        nodes=graph.nodes.to_crs(base.crs), edges=graph.edges.to_crs(base.crs), footprint=footprint
-    )
+    nodes, edges = graph.nodes.to_crs(base.crs), graph.edges.to_crs(base.crs)
+    try:
+        return graph.replace(nodes=nodes, edges=edges, footprint=footprint)
+    except InputError as error:
+        raise InputError("The maps lie too far apart to overlay; check both coordinate systems.") from error
 
 
 def share_along(lines: Lines, others: Lines, tolerance_m: float) -> Array:

@@ -79,6 +79,8 @@ def compare(
             "The base map was read without some of its ways, so mapped service roads and paths may be "
             'reported as new. Pass the file itself, or read it with from_osm(path, roads="all").'
         )
+    if base.is_empty and base.footprint is None:  # It lies nowhere, so its system says nothing.
+        base = RoadGraph.empty(found.crs)
     if found.is_empty and found.crs != base.crs:
         return Edits.for_graph(base)
     if found.crs is not None and base.crs is not None and not _overlap(found, base):

@@ -79,3 +79,9 @@ def test_footprints_empty_sources_and_refusals():
     ):
         with pytest.raises(rg.InputError, match=message):
             rg.fuse(graphs)
+
+
+def test_graphs_from_two_continents_are_refused():
+    chicago = rg.from_lines([shapely.LineString([(-87.6, 41.8), (-87.61, 41.8)])], crs=4326)
+    with pytest.raises(rg.InputError, match="too far apart"):
+        rg.fuse({"here": village(), "there": chicago})

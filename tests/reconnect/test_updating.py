@@ -104,3 +104,10 @@ def test_a_road_needs_some_trips_and_more_make_it_surer():
     assert edits["confidence"].is_monotonic_increasing
     with pytest.warns(rg.RoadGraphWarning, match="lower min_trips"):
         assert len(rg.compare(found, graph_of(MAIN), min_trips=50)) == 0
+
+
+@pytest.mark.parametrize("crs", [None, 32616, 32631])
+def test_an_empty_base_map_takes_the_system_of_the_found_roads(crs):
+    base, found = rg.RoadGraph.empty(crs), village()
+    updated = base.apply(rg.compare(found, base, min_length_m=0))
+    assert (updated.crs, updated.length_km) == (found.crs, pytest.approx(found.length_km))
