@@ -99,13 +99,13 @@ def score_chip(model: Any, chip: Path) -> dict[str, float]:
 
 @app.command()
 def elsewhere(model: Path | None = None, steps: int = 150) -> None:
-    """Score other places before and after fine-tuning. Each SpaceNet city is tuned on the other."""
+    """Score other places before and after fine-tuning. SpaceNet's cities are tuned on each other."""
     tuned = rg.nn.train(data_folder() / "imagery" / "epfl", start=model, resolution_m=EPFL_M, steps=steps)
     rows = {("EPFL", "shipped"): score_epfl(model), ("EPFL", "tuned"): score_epfl(tuned)}
     chips = data_folder() / "graded_imagery" / "spacenet"
     for learn, scored in (("vegas_img0", ["paris_img1447"]), ("paris_img1447", ["vegas_img0", "vegas_pan"])):
         image, labels = chips / f"{learn}.tif", chips / f"{learn}.geojson"
-        tuned = rg.nn.train(image, labels=labels, start=model, steps=steps, crop=128)
+        tuned = rg.nn.train(image, labels=labels, start=model, crop=128)
         for name in scored:
             rows[name, "shipped"] = score_chip(model, chips / name)
             rows[name, f"tuned on {learn}"] = score_chip(tuned, chips / name)

@@ -28,7 +28,7 @@ def train(
         str | None,
         Option(help="shipped or a model file to fine-tune; imagenet (a download) or scratch for a new one."),
     ] = None,
-    minutes: Annotated[float | None, Option(help="How long to train; by default 10.")] = None,
+    minutes: Annotated[float | None, Option(help="How long to train; by default at most 10.")] = None,
     steps: Annotated[int | None, Option(help="Train for this many steps, which is repeatable.")] = None,
     batch: Annotated[int | None, Option(help="Crops in each step.")] = None,
     crop: Annotated[int | None, Option(help="The side of a crop in pixels.")] = None,

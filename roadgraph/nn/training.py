@@ -24,6 +24,8 @@ from roadgraph.nn.segmenter import Segmenter, load_segmenter
 __all__ = ["train"]
 
 DEFAULT_MINUTES = 10
+#: By default a run also ends after covering its data this often, before it learns a small set by heart.
+DEFAULT_PASSES = 60
 #: A trained network is tuned at this share of the preset's learning rate.
 _TUNING_RATE = 0.5
 _SETTING_NAMES = {field.name for field in dataclasses.fields(Settings)}
@@ -61,8 +63,9 @@ def train(
     device
         ``"auto"``, ``"cpu"`` or ``"cuda"``.
     **options
-        Fields of `Settings`, such as ``minutes`` (10 by default), ``steps`` and ``seed``; and options
-        of `read_training_set`, such as ``labels``, ``labelled_area`` and ``resolution_m``.
+        Fields of `Settings`, such as ``minutes``, ``steps`` and ``seed``; and options
+        of `read_training_set`, such as ``labels``, ``labelled_area`` and ``resolution_m``. By default
+        a run ends after 10 minutes or 60 passes over the data.
 
     Returns
     -------
@@ -98,6 +101,10 @@ def train(
     side = max(max(sample.known.shape) for sample in data.samples)
     if "crop" not in changes and side < settings.crop:  # A larger crop would only repeat the tile.
         settings = dataclasses.replace(settings, crop=max(math.ceil(side / 32) * 32, 64))
+    if settings.schedule == "anneal" and not {"steps", "minutes"} & set(changes):
+        pixels = DEFAULT_PASSES * data.area_km2(data.samples) * 1e6 / data.pixel_m**2
+        steps = math.ceil(pixels / (settings.batch * settings.crop**2))
+        settings = dataclasses.replace(settings, steps=steps, minutes=DEFAULT_MINUTES)
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(settings.seed)
         network = copy.deepcopy(base.network) if base else ForceNet(architecture)
@@ -131,8 +138,6 @@ def _settings(preset: str, changes: dict[str, Any], *, tuning: bool) -> Settings
     settings = SETTINGS[preset]
     if tuning:
         changes.setdefault("rate", settings.rate * _TUNING_RATE)
-    if changes.get("schedule", settings.schedule) == "anneal" and "steps" not in changes:
-        changes.setdefault("minutes", DEFAULT_MINUTES)
     return dataclasses.replace(settings, **changes)
 
 

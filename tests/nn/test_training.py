@@ -48,6 +48,11 @@ def test_a_new_network_learns_and_its_card_is_true(tiles, tmp_path, device):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["m.card.md", "m.safetensors"]
 
 
+def test_a_default_run_on_little_data_ends_after_sixty_passes():
+    road = streets(64, 64, spacing=30)
+    assert train(photograph(road), labels=road, resolution_m=1, **QUICK).card["steps"] == 30
+
+
 def weights(model):
     return torch.cat([tensor.flatten() for tensor in model.network.state_dict().values()])
 
