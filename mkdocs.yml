@@ -44,6 +44,7 @@ nav:
       - models/grader_forest.md
       - models/vision_probe.md
       - models/repair.md
+      - models/tracks.md
   - Reference:
       - api.md
       - commands.md

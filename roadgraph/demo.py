@@ -83,6 +83,6 @@ def _draw(path: Path, mask: Path, tracks: Path, graph: rg.RoadGraph, scores: pd.
     for axes, title in zip((left, middle, right), titles, strict=True):
         axes.set(aspect="equal", title=title)
         axes.set_axis_off()
-    figure.supxlabel(CREDIT, fontsize=9, color="#555555")
+    figure.supxlabel(CREDIT, x=0.01, ha="left", fontsize=9, color="#555555")
     with atomic(path) as draft:
         figure.savefig(draft, dpi=110, bbox_inches="tight")

@@ -8,7 +8,6 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 import pandas as pd
-import shapely
 
 import roadgraph as rg
 from roadgraph.core.arrays import Array
@@ -23,7 +22,7 @@ from roadgraph.raster.tiles import Tiling, running
 Repair: TypeAlias = Literal["learned", "paper"] | None
 Options: TypeAlias = Mapping[str, Any] | None
 
-#: How much of a source around `within` is used, so that tracing, repair and grading see past its border.
+#: How much of a raster around `within` is used, so that tracing, repair and grading see past its border.
 CONTEXT_M = 500.0
 
 
@@ -87,7 +86,7 @@ def extract(
         options = {"resolution_m": resolution_m, "model": model, **(image_options or {})}
         graphs["image"] = _from_image(image, options, within, repair, tiling)
     if tracks is not None:
-        graphs["tracks"] = rg.from_tracks(tracks, **{"within": _widened(within), **(track_options or {})})
+        graphs["tracks"] = rg.from_tracks(tracks, **{"within": within, **(track_options or {})})
 
     graph = rg.fuse(graphs) if len(graphs) > 1 else next(iter(graphs.values()))
     if grade:
@@ -110,18 +109,6 @@ def _around(evidence: Evidence, within: Any) -> Evidence:
         return evidence
     corners = evidence.to_metres(np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * evidence.shape[::-1])
     return Cropped(evidence, _area(within, evidence.metric_crs, corners).buffer(CONTEXT_M))
-
-
-def _widened(within: Any) -> Any:
-    """Add the context to an area for tracks, whose frame is not known until they are read."""
-    if within is None:
-        return None
-    try:
-        area = as_area(within, WGS84)
-    except InputError:  # Not degrees, so metres in a plain frame.
-        return as_area(within, None).buffer(CONTEXT_M)
-    metres_per_degree = 111_000 * max(np.cos(np.radians(area.centroid.y)), 0.1)
-    return area.buffer(CONTEXT_M / metres_per_degree) & shapely.box(-360, -90, 360, 90)
 
 
 def _from_mask(

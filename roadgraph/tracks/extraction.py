@@ -3,6 +3,10 @@
 from collections.abc import Hashable, Mapping
 from typing import Any, Literal
 
+import numpy as np
+import shapely
+
+from roadgraph.core.crs import WGS84, as_area
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
@@ -14,6 +18,8 @@ from roadgraph.tracks.keygrids import as_classifier, trace_key_grids
 from roadgraph.tracks.loading import around, open_fleet
 from roadgraph.tracks.refining import refine, survey
 
+#: Fixes this far outside `within` are used too, or roads along its border would be lost.
+_MARGIN_M = 500.0
 _FORESTS = {"paper": "key_grids", "paper_filled": "key_grids_filled"}
 
 
@@ -54,7 +60,7 @@ def from_tracks(
         The columns that hold ``x``, ``y``, ``time``, ``trip`` or ``vehicle``, where their names are
         unusual. In a file with no header, columns are numbered from 0.
     within
-        Use only the fixes in this area: ``(west, south, east, north)`` or a polygon in degrees, a
+        Keep only the roads in this area: ``(west, south, east, north)`` or a polygon in degrees, a
         GeoDataFrame or a vector file.
 
     Returns
@@ -79,7 +85,7 @@ def from_tracks(
     forest = None
     if classifier is not None or method in _FORESTS:
         forest = as_classifier(shipped_forest(_FORESTS[method]) if classifier is None else classifier)
-    form = TrackFormat(crs, datum, columns or {}, within)
+    form = TrackFormat(crs, datum, columns or {}, _widened(within))
     with open_fleet(tracks, form, traffic.SPACING_M if forest is None else 0.0) as fleet:
         graph = RoadGraph.empty(fleet.crs)
         if len(fleet):
@@ -91,6 +97,21 @@ def from_tracks(
     resolution_m = network.FINE_M if forest is None else forest.meta["cell_m"]
     # The hull of the fixes would point to the ends of the roads that min_vehicles hides.
     footprint = fleet.footprint if min_vehicles == 1 else around(graph.lines.to_shapely())
-    return graph.replace(
+    graph = graph.replace(
         footprint=footprint, meta={"source": "tracks", "resolution_m": resolution_m, **fleet.facts}
     )
+    if within is None or graph.is_empty:
+        return graph
+    return graph.clip(as_area(within, graph.crs, assume=graph.crs and WGS84, near=graph.xy))
+
+
+def _widened(within: Any) -> Any:
+    """Add the margin to an area, in a frame that is not known until the tracks are read."""
+    if within is None:
+        return None
+    try:
+        area = as_area(within, WGS84)
+    except InputError:  # Not degrees, so metres in a plain frame.
+        return as_area(within, None).buffer(_MARGIN_M)
+    metres_per_degree = 111_000 * max(np.cos(np.radians(area.centroid.y)), 0.1)
+    return area.buffer(_MARGIN_M / metres_per_degree) & shapely.box(-360, -90, 360, 90)
