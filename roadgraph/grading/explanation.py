@@ -16,6 +16,7 @@ from roadgraph.grading.blend import Priors, blended
 from roadgraph.grading.grader import Grader, as_grader
 from roadgraph.grading.prompts import Prompts
 from roadgraph.grading.softmax import log_scores
+from roadgraph.io.formats import as_graph
 
 #: Each topic's descriptors, as a pattern (the first match takes a column), and the facts quoted for it.
 _TOPICS = {
@@ -60,6 +61,7 @@ def explain(
     It is part of a long, ... road ...
     For high: ...
     """
+    graph = as_graph(graph)
     if edge not in graph.edges.index:
         raise InputError(f"The graph has no edge {edge}.")
     model = as_grader(grader)

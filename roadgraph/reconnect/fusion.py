@@ -11,7 +11,7 @@ from roadgraph.core.crossings import tagged_apart
 from roadgraph.core.edits import add_roads
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import STRUCTURE, RoadGraph
-from roadgraph.reconnect.overlay import in_frame_of, missing_stretches, share_along
+from roadgraph.reconnect.overlay import check_alignment, in_frame_of, missing_stretches, share_along
 
 #: A source supports an edge when it runs beside this share of it.
 SUPPORT_SHARE = 0.5
@@ -59,6 +59,7 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0) -> RoadG
     (first, fused), *later = placed.items()
     fused = fused.assign(sources=first)
     for name, graph in later:
+        check_alignment(graph, fused, tolerance_m)
         fused = _add_missing(fused, graph.assign(sources=name), tolerance_m)
 
     own, names = fused.edges["sources"].to_numpy(), pd.Series("", index=fused.edges.index)

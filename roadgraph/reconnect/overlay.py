@@ -9,11 +9,13 @@ from scipy.spatial import KDTree
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
 from roadgraph.core.crossings import find_crossings, grade_separated
 from roadgraph.core.crs import reproject, reproject_area
-from roadgraph.core.errors import InputError
+from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import label_components
+from roadgraph.metrics.alignment import align
+from roadgraph.metrics.network import Network
 from roadgraph.reconnect.candidates import snapped
 from roadgraph.reconnect.roads import Roads
 
@@ -48,6 +50,16 @@ def in_frame_of(graph: RoadGraph, base: RoadGraph) -> RoadGraph:
         return graph.replace(nodes=nodes, edges=edges, footprint=footprint)
     except InputError as error:
         raise InputError("The maps lie too far apart to overlay; check both coordinate systems.") from error
+
+
+def check_alignment(graph: RoadGraph, base: RoadGraph, tolerance_m: float) -> None:
+    """Warn if a graph is the base moved by more than the tolerance, so that its roads would count as new."""
+    offset, fault = align(Network.of(graph), Network.of(base))
+    if fault and offset and (metres := np.hypot(*offset)) > tolerance_m:
+        warn(
+            f"The maps seem offset by {metres:,.0f} m ({offset[0]:+,.0f} east, {offset[1]:+,.0f} north), "
+            "so roads that both have are taken for different ones. Check the datum and georeference of both."
+        )
 
 
 def share_along(lines: Lines, others: Lines, tolerance_m: float) -> Array:

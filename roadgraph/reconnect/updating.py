@@ -13,7 +13,7 @@ from roadgraph.core.edits import ABOUT_THE_EDIT, Edits
 from roadgraph.core.errors import InputError, require_positive, warn
 from roadgraph.core.graph import STRUCTURE, RoadGraph
 from roadgraph.io.formats import OSM_ENDINGS, as_graph
-from roadgraph.reconnect.overlay import in_frame_of, missing_stretches, share_along
+from roadgraph.reconnect.overlay import check_alignment, in_frame_of, missing_stretches, share_along
 
 _UNSEEN_SHARE = 0.2
 
@@ -86,6 +86,7 @@ def compare(
     if found.crs is not None and base.crs is not None and not _overlap(found, base):
         raise InputError("The found roads and the base map do not overlap; check both coordinate systems.")
     found = in_frame_of(found, base)
+    check_alignment(found, base, tolerance_m)
     if base.footprint is not None and not found.is_empty:
         found = found.clip(base.footprint)
     new = _new_roads(found, base, tolerance_m, min_length_m)

@@ -85,3 +85,11 @@ def test_graphs_from_two_continents_are_refused():
     chicago = rg.from_lines([shapely.LineString([(-87.6, 41.8), (-87.61, 41.8)])], crs=4326)
     with pytest.raises(rg.InputError, match="too far apart"):
         rg.fuse({"here": village(), "there": chicago})
+
+
+def test_an_offset_between_maps_is_named():
+    town = rg.from_lines(rg.sample().edges.geometry)
+    moved = rg.from_lines(town.edges.translate(40, -40))
+    for overlay in (rg.compare, lambda one, other: rg.fuse({"base": other, "found": one})):
+        with pytest.warns(rg.RoadGraphWarning, match=r"offset by 57 m \(\+40 east, -40 north"):
+            overlay(moved, town)
