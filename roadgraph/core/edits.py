@@ -14,7 +14,7 @@ from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
-from roadgraph.core.noding import _merge_ends
+from roadgraph.core.noding import merge_ends
 from roadgraph.core.topology import append_rows, cut_edges, fresh_ids, split_edges
 
 #: Kinds of edit that add a road, and kinds that remove the edge named in the column ``edge``.
@@ -256,7 +256,7 @@ def add_roads(graph: RoadGraph, roads: gpd.GeoDataFrame, meets: Array, staying: 
     """
     lines = Lines.from_shapely(roads.geometry.to_numpy())
     pieces, parent = _cut_at_crossings(graph, lines, meets, staying)
-    xy, ends = _merge_ends(pieces, TOUCH_M / 10)
+    xy, ends = merge_ends(pieces, TOUCH_M / 10)
     hits = LineIndex(graph.lines.take(staying)).nearest(xy, TOUCH_M)
     attached, node = hits.line >= 0, np.empty(len(xy), np.int64)
     graph, node[attached] = split_edges(

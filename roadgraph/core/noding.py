@@ -86,7 +86,7 @@ def node_lines(
     edge, along = (np.empty(0, np.int64), np.empty(0)) if join == "ends" else _meetings(packed, join, snap_m)
     _, parent, start, stop, _ = cut_edges(np.zeros((len(row), 2), np.int64), packed, 0, edge, along)
     pieces = packed.cut(parent, start, stop)
-    xy, ends = _merge_ends(pieces, max(snap_m, _SAME_PLACE_M))
+    xy, ends = merge_ends(pieces, max(snap_m, _SAME_PLACE_M))
     pieces = pieces.with_ends(xy[ends[:, 0]], xy[ends[:, 1]])
     keep = (ends[:, 0] != ends[:, 1]) | (pieces.length > 2 * max(snap_m, _SAME_PLACE_M))
     if not keep_duplicates and (twice := keep & _duplicates(pieces, ends, direction[parent] != 0)).any():
@@ -202,7 +202,7 @@ def _meetings(lines: Lines, join: Join, snap_m: float) -> tuple[Array, Array]:
     )
 
 
-def _merge_ends(lines: Lines, reach: float) -> tuple[Array, Array]:
+def merge_ends(lines: Lines, reach: float) -> tuple[Array, Array]:
     """Make one node of line ends within reach of each other; give the nodes and each line's two."""
     from scipy.spatial import KDTree
 

@@ -15,7 +15,7 @@ from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, atomic, check_output, existing
 from roadgraph.core.lines import Lines
 from roadgraph.io.columns import loads, pack_table, to_json, unpack_table
-from roadgraph.io.exports import _MAX_TAG_LENGTH, _MAX_WAY_NODES, _NOT_IN_XML
+from roadgraph.io.exports import MAX_TAG_LENGTH, MAX_WAY_NODES, NOT_IN_XML
 from roadgraph.io.saved import write_layers
 
 FORMAT_VERSION = 1
@@ -112,13 +112,13 @@ def _osm_document(edits: Edits) -> ElementTree.ElementTree:
             tags |= {"highway": "road", "fixme": "Check this road, classify it and join its ends to the map"}
         refs = node[lines.offsets[row] : lines.offsets[row + 1]]
         refs = refs[np.diff(refs, prepend=-1) != 0]
-        for start in range(0, len(refs) - 1, _MAX_WAY_NODES - 1):
+        for start in range(0, len(refs) - 1, MAX_WAY_NODES - 1):
             ways += 1
             way = ElementTree.SubElement(root, "way", id=str(-ways))
-            for ref in refs[start : start + _MAX_WAY_NODES]:
+            for ref in refs[start : start + MAX_WAY_NODES]:
                 ElementTree.SubElement(way, "nd", ref=str(-ref - 1))
             for key, value in tags.items():
                 if isinstance(value, str) and value:
-                    ElementTree.SubElement(way, "tag", k=key, v=_NOT_IN_XML.sub("", value)[:_MAX_TAG_LENGTH])
+                    ElementTree.SubElement(way, "tag", k=key, v=NOT_IN_XML.sub("", value)[:MAX_TAG_LENGTH])
     ElementTree.indent(root)
     return ElementTree.ElementTree(root)

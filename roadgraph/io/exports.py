@@ -22,10 +22,10 @@ from roadgraph.core.speeds import edge_speeds, first_text, stated_kph
 from roadgraph.io.networks import from_networkx, highway_classes, plain, to_networkx
 from roadgraph.io.vectors import PLAIN_LAYER
 
-_NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
+NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NOT_IN_OPL = re.compile(r"[\x00-\x20,=@%\x7f]")
-_MAX_WAY_NODES = 2000
-_MAX_TAG_LENGTH = 255
+MAX_WAY_NODES = 2000
+MAX_TAG_LENGTH = 255
 
 
 def write_geojson(graph: RoadGraph, path: Path) -> None:
@@ -53,7 +53,7 @@ def write_graphml(graph: RoadGraph, path: Path) -> None:
 
     network = to_networkx(graph)
     for *_, facts in (*network.nodes(data=True), *network.edges(data=True)):
-        texts = {_NOT_IN_XML.sub("", str(k)): _NOT_IN_XML.sub("", str(v)) for k, v in facts.items()}
+        texts = {NOT_IN_XML.sub("", str(k)): NOT_IN_XML.sub("", str(v)) for k, v in facts.items()}
         facts.clear()
         facts.update(texts)
     network.graph["simplified"] = "True"
@@ -141,9 +141,9 @@ def write_osm(graph: RoadGraph, path: Path) -> None:
     node[lines.offsets[:-1]], node[lines.offsets[1:] - 1] = graph.ends.T + 1
     lonlat = reproject(np.vstack([graph.xy, lines.coords[is_bend]]), graph.crs, WGS84)
 
-    edge, part = expand(-(-(lines.counts - 1) // (_MAX_WAY_NODES - 1)))
-    start = lines.offsets[edge] + part * (_MAX_WAY_NODES - 1)
-    stop = np.minimum(start + _MAX_WAY_NODES, lines.offsets[edge + 1])
+    edge, part = expand(-(-(lines.counts - 1) // (MAX_WAY_NODES - 1)))
+    start = lines.offsets[edge] + part * (MAX_WAY_NODES - 1)
+    stop = np.minimum(start + MAX_WAY_NODES, lines.offsets[edge + 1])
     refs, tags = [f"n{ref}" for ref in node.tolist()], _osm_tags(graph)[edge]
     text = [f"n{i} v1 x{lon:.7f} y{lat:.7f}\n" for i, (lon, lat) in enumerate(lonlat.tolist(), 1)]
     for i, (way_tags, a, b) in enumerate(zip(tags, start.tolist(), stop.tolist(), strict=True), 1):
@@ -166,7 +166,7 @@ def _osm_tags(graph: RoadGraph) -> Array:
 
     def escaped(text: str) -> str:
         return _NOT_IN_OPL.sub(
-            lambda match: f"%{ord(match[0]):x}%", _NOT_IN_XML.sub("", text)[:_MAX_TAG_LENGTH]
+            lambda match: f"%{ord(match[0]):x}%", NOT_IN_XML.sub("", text)[:MAX_TAG_LENGTH]
         )
 
     edges, kph = graph.edges, edge_speeds(graph)

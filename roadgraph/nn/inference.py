@@ -23,7 +23,7 @@ from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loa
 from roadgraph.raster.imagery import Image, open_image
 from roadgraph.raster.masks import from_mask
 from roadgraph.raster.tiles import Tiling, map_tiles
-from roadgraph.raster.writing import _Read, write_mask
+from roadgraph.raster.writing import ReadTile, write_mask
 
 __all__ = ["ImageEvidence", "from_image", "image_evidence", "segment", "trace_probabilities"]
 
@@ -276,7 +276,7 @@ def segment(
     evidence = image_evidence(image, **options)
     check_loadable(evidence.shape)
     levels, valid = np.zeros(evidence.shape, np.uint8), np.ones(evidence.shape, bool)
-    for window, tile in map_tiles(_Read(), evidence, tiling or Tiling(), "Segmenting"):
+    for window, tile in map_tiles(ReadTile(), evidence, tiling or Tiling(), "Segmenting"):
         levels[window.slices], valid[window.slices] = tile["levels"], tile.get("valid", True)
     raster = Raster.from_levels(levels, evidence.transform, evidence.crs, None if valid.all() else valid)
     if output is not None:

@@ -18,8 +18,11 @@ from roadgraph.raster.tiles import Arrays, Tiling, map_tiles
 
 
 @dataclass(frozen=True)
-class _Read:
+class ReadTile:
+    """The tile task that gives the evidence itself."""
+
     def __call__(self, evidence: Evidence, window: Window) -> Arrays:
+        """Read the window."""
         levels, valid = evidence.read(window)
         return {"levels": levels} if valid is None else {"levels": levels, "valid": valid}
 
@@ -59,7 +62,7 @@ def write_mask(
                 file.update_tags(**tags)
                 if palette is not None:
                     file.write_colormap(1, dict(palette))
-                written = _write_tiles(file, map_tiles(_Read(), evidence, tiling or Tiling(), stage))
+                written = _write_tiles(file, map_tiles(ReadTile(), evidence, tiling or Tiling(), stage))
             _read_back(draft, written)
         except RasterioIOError as error:
             raise OSError(f"Cannot write {path}. Is the disk full? ({error.__cause__ or error})") from error
