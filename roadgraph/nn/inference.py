@@ -22,7 +22,7 @@ from roadgraph.nn.segmenter import Segmenter, load_segmenter
 from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loadable
 from roadgraph.raster.imagery import Image, open_image
 from roadgraph.raster.masks import from_mask
-from roadgraph.raster.tiles import Tiling, map_tiles
+from roadgraph.raster.tiles import Tiling, cores, map_tiles
 from roadgraph.raster.writing import ReadTile, write_mask
 
 __all__ = ["ImageEvidence", "from_image", "image_evidence", "segment", "trace_probabilities"]
@@ -72,20 +72,27 @@ class _Axis(NamedTuple):
 
 
 class _Runner:
-    """A network made ready on a device. It runs one batch at a time, on all of the device's cores."""
+    """A network made ready on a device. A GPU runs one batch at a time, and a CPU enough to fill it."""
 
     def __init__(self, model: Segmenter, device: torch.device) -> None:
         self._network = for_inference(model.network, device)
-        self._device, self.lock, self.batch = device, threading.Lock(), 1
+        self._device, self.batch = device, 1
+        # One more than would fit keeps the cores busy through a pass's serial steps.
+        self._slots = threading.Semaphore(cores() // torch.get_num_threads() + 1)
+        self._locks = [threading.Lock() for _ in range(1 if device.type == "cuda" else 1021)]
         if device.type == "cuda":
             # A generous 2 kB of activations per pixel, in half of the card.
             memory = torch.cuda.get_device_properties(device).total_memory
             self.batch = min(max(memory // 2 // (2000 * MAX_TILE**2), 1), 16)
 
+    def lock(self, cell: tuple[int, int]) -> threading.Lock:
+        """Give the lock that stops two threads from working out the same tile."""
+        return self._locks[hash(cell) % len(self._locks)]
+
     def __call__(self, tiles: list[Array], views: int) -> Array:
         # Another batch size may select other kernels, whose results differ in the last bit.
         stacked = np.stack(tiles + tiles[:1] * (self.batch - len(tiles)))
-        with torch.inference_mode(), mixed_precision(self._device):
+        with self._slots, torch.inference_mode(), mixed_precision(self._device):
             images = torch.from_numpy(stacked).to(self._device).permute(0, 3, 1, 2) / 255
             total = torch.zeros_like(images[:, :1])
             for turn, mirror in list(product((False, True), ([], [2, 3], [2], [3])))[:views]:
@@ -163,7 +170,7 @@ class ImageEvidence(Evidence):
             for number in range(1, len(batches) + 1):
                 coming += [reader.submit(self._pixels, batch) for batch in batches[number : number + 1]]
                 pixels = coming.pop(0).result()
-                with runner.lock:
+                with runner.lock(batches[number - 1][0]):
                     tiles = self._run(runner, pixels)
                 yield from tiles.items()
 
@@ -179,7 +186,7 @@ class ImageEvidence(Evidence):
         self, runner: _Runner, pixels: dict[tuple[int, int], tuple[Array, Array]]
     ) -> dict[tuple[int, int], Patch]:
         # Another thread may have finished some of these meanwhile.
-        tiles = {cell: self._kept[cell] for cell in pixels if cell in self._kept}
+        tiles = {cell: tile for cell in pixels if (tile := self._kept.get(cell)) is not None}
         new = [cell for cell in pixels if cell not in tiles]
         seen = [cell for cell in new if pixels[cell][1].any()]
         found = runner([pixels[cell][0] for cell in seen], self._views) if seen else np.empty(0)

@@ -67,7 +67,7 @@ def running(tiling: Tiling) -> Iterator[Executor]:
     if tiling.executor is not None:
         yield tiling.executor
         return
-    threads = ThreadPoolExecutor(tiling.workers or _cores())
+    threads = ThreadPoolExecutor(tiling.workers or cores())
     try:
         yield threads
     finally:
@@ -80,7 +80,7 @@ def map_tiles(
     """Yield each window of the evidence with the task's result for it, in order."""
     windows = evidence.windows(tiling.size)
     store = _Store(tiling.resume, task, evidence)
-    ahead = _IN_FLIGHT if tiling.executor else 2 * (tiling.workers or _cores())
+    ahead = _IN_FLIGHT if tiling.executor else 2 * (tiling.workers or cores())
     with running(tiling) as executor, ExitStack() as stack:
         pending: deque[Future[Arrays]] = deque()
         stack.callback(lambda: [future.cancel() for future in pending])
@@ -96,7 +96,8 @@ def map_tiles(
             yield window, result
 
 
-def _cores() -> int:
+def cores() -> int:
+    """Count the cores that this process may use."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
