@@ -17,6 +17,8 @@ from roadgraph.routing.network import Network
 
 #: The correlation between the draws of any two roads' grades.
 _SHARED_DOUBT = 0.5
+#: Grades are drawn from probabilities raised to this power: a grader is too sure in a city new to it.
+_SOFTENING = 2 / 3
 
 
 @dataclass(frozen=True)
@@ -68,7 +70,8 @@ def draw_roads(graph: RoadGraph, interval: Interval) -> Iterator[tuple[Array, Ar
 
     edges, rng = graph.edges, np.random.default_rng(interval.seed)
     chance = guessed_links(edges)
-    odds = edges.reindex(columns=PROBABILITY_COLUMNS).to_numpy(float, na_value=np.nan).cumsum(axis=1)
+    probabilities = edges.reindex(columns=PROBABILITY_COLUMNS).to_numpy(float, na_value=np.nan)
+    odds = (probabilities.clip(min=0) ** _SOFTENING).cumsum(axis=1)
     stroke = np.zeros(len(edges), np.int64)
     if (drawn := odds[:, -1] > 0).any():
         from roadgraph.descriptors.network import Network as Strokes

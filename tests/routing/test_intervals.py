@@ -3,6 +3,7 @@ import pytest
 import rasterio
 
 import roadgraph as rg
+from roadgraph.routing.intervals import draw_roads
 from tests.specimens import lines
 
 
@@ -61,3 +62,10 @@ def test_every_study_takes_an_interval(tmp_path):
     rg.travel_time_raster(graph, clinic, tmp_path / "t.tif", interval=0.9)
     with rasterio.open(tmp_path / "t.tif") as raster:
         assert next(raster.sample([(6050, 50)])).tolist() == pytest.approx([6.65, 6.65, np.inf])
+
+
+def test_an_unlikely_grade_is_drawn_more_often_than_the_grader_says():
+    road = rg.from_lines(lines([(0, 0), (100, 0)])).assign(p_high=1 / 9, p_medium=0.0, p_low=8 / 9)
+    drawn = [grade[0] for grade, _ in draw_roads(road, rg.Interval(draws=100))]
+    assert drawn.count(0) == pytest.approx(20, abs=6)  # Odds of 1 to 8 become 1 to 4.
+    assert drawn.count(1) == 0
