@@ -15,7 +15,7 @@ from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.models.forest import shipped_forest
 from roadgraph.recipes.repair_scenes import Scene, bare, make_scenes
-from roadgraph.recipes.repair_scorer import HELD_OUT, PLACES, examples
+from roadgraph.recipes.repair_scorer import HELD_OUT, examples
 from roadgraph.reconnect.learned import learned_edits
 from roadgraph.reconnect.proposal import EDIT_KINDS, MAX_GAP_M
 
@@ -84,7 +84,7 @@ def calibration() -> None:
 def harm() -> None:
     """Repair intact OpenStreetMap networks, with their tags and with nothing but their lines."""
     rows = {}
-    for place in (*HELD_OUT, *PLACES):
+    for place in HELD_OUT:
         graph = rg.from_osm(data_folder() / "osm" / f"{place}.osm.pbf")
         tagged, hidden, paper = (
             rg.propose_repairs(graph),
@@ -97,9 +97,7 @@ def harm() -> None:
             "Removed, tags hidden, %": hidden.removed_m,
             "The paper adds, %": paper.added_m,
         }
-        rows[place + " (fitted on)" * (place in PLACES)] = {
-            name: m / graph.length_km / 10 for name, m in metres.items()
-        }
+        rows[place] = {name: m / graph.length_km / 10 for name, m in metres.items()}
     print(markdown(pd.DataFrame(rows).T.rename_axis("Place")))
 
 

@@ -90,7 +90,6 @@ def extract(
 
     graph = rg.fuse(graphs) if len(graphs) > 1 else next(iter(graphs.values()))
     if grade:
-        report("Grading")
         graph = rg.grade(graph)
     if within is None or graph.is_empty:
         return graph
