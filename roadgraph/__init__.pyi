@@ -15,6 +15,7 @@ from .core.progress import on_progress as on_progress
 from .core.speeds import PROFILES as PROFILES
 from .core.speeds import Profile as Profile
 from .core.speeds import edge_speeds as edge_speeds
+from .core.workers import workers as workers
 from .descriptors.table import describe as describe
 from .grading.explanation import explain as explain
 from .grading.fitting import fit_grader as fit_grader

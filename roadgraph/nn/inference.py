@@ -17,12 +17,13 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, check_output
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.workers import cores
 from roadgraph.nn.devices import choose_device, for_inference, mixed_precision
 from roadgraph.nn.segmenter import Segmenter, load_segmenter
 from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loadable
 from roadgraph.raster.imagery import Image, open_image
 from roadgraph.raster.masks import from_mask
-from roadgraph.raster.tiles import Tiling, cores, map_tiles
+from roadgraph.raster.tiles import Tiling, map_tiles
 from roadgraph.raster.writing import ReadTile, write_mask
 
 __all__ = ["ImageEvidence", "from_image", "image_evidence", "segment", "trace_probabilities"]

@@ -1,7 +1,6 @@
 """Run a function over tiles: on any executor, with retries, and resuming from finished tiles."""
 
 import hashlib
-import os
 import zipfile
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
@@ -18,6 +17,7 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError, RoadGraphError, TileError
 from roadgraph.core.files import FilePath, atomic
 from roadgraph.core.progress import track
+from roadgraph.core.workers import cores
 from roadgraph.raster.evidence import Evidence, Window
 
 Arrays: TypeAlias = dict[str, Array]
@@ -94,11 +94,6 @@ def map_tiles(
             result = _result(pending.popleft(), submit, window, tiling.retries)
             store.save(window, result)
             yield window, result
-
-
-def cores() -> int:
-    """Count the cores that this process may use."""
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 def _result(
