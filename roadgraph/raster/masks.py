@@ -1,5 +1,6 @@
 """From a road mask or skeleton of any size to a graph."""
 
+from collections import defaultdict
 from collections.abc import Mapping
 from typing import Any
 
@@ -16,7 +17,7 @@ from roadgraph.raster.evidence import Evidence, Window
 from roadgraph.raster.reading import open_mask
 from roadgraph.raster.thinning import Thin
 from roadgraph.raster.tidying import fuse_chains, tidy
-from roadgraph.raster.tiles import Tiling, map_tiles
+from roadgraph.raster.tiles import Arrays, Tiling, map_tiles
 from roadgraph.raster.tracing import Network, Skeleton, trace
 
 #: Enclosed patches up to this size are cars or noise, not islands.
@@ -124,29 +125,21 @@ def _traced(evidence: Evidence, task: Thin, tiling: Tiling | None, smooth: bool)
 
 
 def _skeleton(evidence: Evidence, task: Thin, tiling: Tiling) -> tuple[Skeleton, list[Any]]:
-    parts: dict[str, list[Array]] = {
-        "key": [np.empty(0, np.int64)],
-        "level": [np.empty(0, np.uint8)],
-        "width": [np.empty(0, np.float32)],
-        "shift": [np.empty((0, 2), np.int8)],
-    }
+    bands: defaultdict[int, list[Arrays]] = defaultdict(list)
     blanks, count, road_pixels = [], 0, 0
     for window, tile in map_tiles(task, evidence, tiling, "Thinning"):
         if (count := count + len(tile["key"])) > MAX_SKELETON_PIXELS:
             raise InputError(f"The mask has over {MAX_SKELETON_PIXELS:,} pixels of centre line; split it.")
         road_pixels += int(tile["road_pixels"])
-        for name, held in parts.items():
-            held.append(tile[name])
+        bands[window.top].append(tile)
         if "covered" in tile:
-            blanks += _blank_polygons(tile["covered"], window)
+            blanks += _blank_polygons(tile.pop("covered"), window)
     share = road_pixels / max(evidence.shape[0] * evidence.shape[1] - sum(blank.area for blank in blanks), 1)
     if share > MAX_ROAD_SHARE and min(evidence.shape) * evidence.resolution_m > 100:
         raise InputError(
             f"{share:.0%} of the mask is road. Roads must be bright on a dark ground: is the mask inverted?"
         )
-    order = np.argsort(np.concatenate(parts["key"]), kind="stable")
-    key, level, width, shift = (np.concatenate(parts.pop(name)).take(order, axis=0) for name in list(parts))
-    return Skeleton(key, level, width, shift, evidence.shape[1]), blanks
+    return Skeleton.from_bands(list(bands.values()), evidence.shape[1]), blanks
 
 
 def _blank_polygons(covered: Array, window: Window) -> list[Any]:

@@ -1,16 +1,18 @@
 """Trace a skeleton, held as a sorted list of pixels, into nodes and lines."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from roadgraph.core.arrays import Array
+from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
+from roadgraph.core.workers import shares, spread
 from roadgraph.raster.thinning import SHIFT_STEPS
 
 _SMOOTHING_PX = 2
 _TOLERANCE_PX = 0.5
+_PIXELS_PER_THREAD, _EDGES_PER_THREAD = 50_000, 500
 
 
 class Skeleton(NamedTuple):
@@ -21,6 +23,24 @@ class Skeleton(NamedTuple):
     width: Array
     shift: Array
     columns: int
+
+    @classmethod
+    def from_bands(cls, bands: list[list[dict[str, Array]]], columns: int) -> "Skeleton":
+        """Merge `Thin`'s results for each row of tiles, listed from the top. The lists are emptied."""
+        starts = offsets_of([sum(len(tile["key"]) for tile in band) for band in bands])
+        key, level, width = (np.empty(starts[-1], kind) for kind in (np.int64, np.uint8, np.float32))
+        skeleton = cls(key, level, width, np.empty((len(key), 2), np.int8), columns)
+
+        def merge(part: slice) -> None:
+            for band, start in zip(bands[part], starts[part], strict=True):
+                order = np.argsort(np.concatenate([tile["key"] for tile in band]), kind="stable")
+                for name in ("key", "level", "width", "shift"):
+                    merged = getattr(skeleton, name)[start : start + len(order)]
+                    np.concatenate([tile[name] for tile in band]).take(order, 0, merged, "clip")
+                band.clear()
+
+        spread(merge, shares(len(bands), 1 + len(bands) * _PIXELS_PER_THREAD // max(len(key), 1)))
+        return skeleton
 
 
 class Network(NamedTuple):
@@ -55,28 +75,35 @@ def trace(skeleton: Skeleton, *, strong: int = 1, smooth: bool = True) -> Networ
     Touching junction pixels make one node, and a ring with no junction becomes a loop. Lines are
     centred, smoothed and simplified; without `smooth` they pass through every pixel's centre.
     """
-    links, above, below = _link(skeleton.key, skeleton.columns)
+    key, level, width, shift, columns = skeleton
+    links, (above, below) = np.empty(len(key), np.uint16), np.empty((2, len(key)), np.int32)
+    pixels = shares(len(key), _PIXELS_PER_THREAD)
+    spread(lambda part: _link(key, columns, part.start, part.stop, links, above, below), pixels)
     path, offsets, ends, node = _walk(links, above, below)
     at = np.flatnonzero(node >= 0)
-    row, column = np.divmod(skeleton.key[at], skeleton.columns)
+    row, column = np.divmod(key[at], columns)
     size = np.bincount(node[at])
     xy = np.column_stack([np.bincount(node[at], axis) / size + 0.5 for axis in (column, row)])
-    coords, starts = _shapes(skeleton.key, skeleton.shift, skeleton.columns, path, offsets, xy[ends], smooth)
-    measures = _summarise(skeleton.width, skeleton.level, strong, path, offsets)
-    return Network(xy, ends, Lines(coords, starts), *measures)
+
+    def draw(edges: slice) -> tuple[Any, ...]:
+        starts = offsets[edges.start : edges.stop + 1]
+        lines = Lines(*_shapes(key, shift, columns, path, starts, xy[ends[edges]], smooth))
+        return lines, *_summarise(width, level, strong, path, starts)
+
+    lines, *measures = zip(*spread(draw, shares(len(ends), _EDGES_PER_THREAD)), strict=True)
+    return Network(xy, ends, Lines.concat(lines), *map(np.concatenate, measures))
 
 
 @kernel
-def _link(key: Array, columns: int) -> tuple[Array, Array, Array]:
+def _link(key: Array, columns: int, first: int, stop: int, links: Array, above: Array, below: Array) -> None:
     """Give each pixel its links as bits, anticlockwise from the east, and where its neighbours lie.
 
     A diagonal is no link if a side neighbour already joins the two. Bit 8 marks a solid 2 x 2 block.
     `above` and `below` hold the position that the pixel straight up or down has or would have.
     """
     count = len(key)
-    links, above, below = np.zeros(count, np.uint16), np.empty(count, np.int32), np.empty(count, np.int32)
-    up = down = 0
-    for i in range(count):
+    up = down = np.searchsorted(key, key[first] - columns) if count else 0
+    for i in range(first, stop):
         column = key[i] % columns
         while key[up] < key[i] - columns:
             up += 1
@@ -97,7 +124,6 @@ def _link(key: Array, columns: int) -> tuple[Array, Array, Array]:
         links[i] = e | n << 2 | w << 4 | s << 6 | block << 8
         links[i] |= (ne and not (n or e)) << 1 | (nw and not (n or w)) << 3
         links[i] |= (sw and not (s or w)) << 5 | (se and not (s or e)) << 7
-    return links, above, below
 
 
 @kernel
