@@ -12,7 +12,7 @@ from typer import Option
 
 import roadgraph as rg
 from roadgraph.cli.common import AsJson, Resolution, graph_facts, numbers, progress_bar, show
-from roadgraph.core.errors import InputError, require
+from roadgraph.core.errors import InputError, require, warn
 
 
 class Repair(StrEnum):
@@ -120,4 +120,6 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
     except ValueError as error:
         raise InputError(f"{address} is not a scheduler's address, such as tcp://host:8786.") from error
     with client:
+        if not client.nthreads():
+            warn(f"The scheduler has no workers yet; waiting for one (`dask worker {address}`).")
         yield client.get_executor(pure=False)

@@ -3,6 +3,7 @@
 import os
 import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -27,8 +28,21 @@ def check_output(output: FilePath, *inputs: object) -> None:
     if not target.parent.is_dir():
         raise InputError(f"Cannot write {output}: the folder {target.parent} does not exist.")
     for source in inputs:
-        if isinstance(source, str | os.PathLike) and target.exists() and target.samefile(existing(source)):
-            raise InputError(f"{output} is also an input; choose another output path.")
+        if isinstance(source, str | os.PathLike) and _is_part_of(target, Path(source).expanduser()):
+            raise InputError(f"{output} is also an input, or would be read as one; choose another path.")
+
+
+def _is_part_of(target: Path, source: Path) -> bool:
+    """Say whether a path is the source, a file that a VRT names, or of the usual kind in a source folder."""
+    if source.is_dir():
+        if not target.resolve().is_relative_to(source.resolve()):
+            return False
+        kinds = Counter(file.suffix.lower() for file in source.rglob("*") if file.is_file())
+        return kinds[target.suffix.lower()] == max(kinds.values(), default=-1)
+    if not (target.exists() and source.exists()):
+        return False
+    named = source.suffix.lower() == ".vrt" and os.fsencode(target.name) + b"<" in source.read_bytes()
+    return named or target.samefile(source)
 
 
 def check_geotiff(output: FilePath, *inputs: object) -> None:

@@ -24,6 +24,8 @@ from roadgraph.raster.tracing import Network, Skeleton, trace
 HOLE_M2 = 25.0
 #: A scene with more road than this is a picture of dark roads on a bright ground.
 MAX_ROAD_SHARE = 0.7
+#: Noise and grey photographs trace to this share of road or more, with a dead end every few road widths.
+TEXTURE_SHARE, TEXTURE_WIDTHS, TEXTURE_ENDS = 0.11, 12, 200
 #: About half a million kilometres of road at 1 m per pixel, which takes some 30 GB to trace.
 MAX_SKELETON_PIXELS = 500_000_000
 
@@ -78,6 +80,7 @@ def from_mask(
     task = Thin(_level(threshold), _level(weak_threshold), HOLE_M2, evidence.pixel_size)
     network, footprint = _traced(evidence, task, tiling, smooth=True)
     network = tidy(network, footprint, evidence.resolution_m, min_length_m)
+    _refuse_texture(network, footprint.area)
     columns = {"width_m": network.width, "support": network.support}
     return _as_graph(network, columns, evidence, footprint, threshold)
 
@@ -108,6 +111,19 @@ def from_skeleton(
     task = Thin(_level(0.5), _level(0.5), 0, evidence.pixel_size)
     network, footprint = _traced(evidence, task, tiling, smooth=smooth)
     return _as_graph(network, {}, evidence, footprint, 0.5)
+
+
+def _refuse_texture(network: Network, area: float) -> None:
+    ends, length = np.count_nonzero(network.degree == 1), network.lines.length
+    if (
+        ends >= TEXTURE_ENDS
+        and length @ network.width > TEXTURE_SHARE * area
+        and (length / network.width).sum() < TEXTURE_WIDTHS * ends
+    ):
+        raise InputError(
+            f"The mask traces to a thicket of {ends:,} dead ends, as noise or a grey photograph does. "
+            "Pass imagery as image=, or raise the threshold of a noisy prediction."
+        )
 
 
 def _level(probability: float) -> int:

@@ -1,3 +1,4 @@
+import cv2
 import numpy as np
 import pytest
 import shapely
@@ -110,3 +111,20 @@ def test_an_empty_result_says_why():
 def test_an_inverted_mask_is_refused():
     with pytest.raises(rg.InputError, match="inverted"):
         traced(~SHAPES["wide crossing"][0])
+
+
+def test_noise_is_refused():
+    with pytest.raises(rg.InputError, match="noise or a grey photograph"):
+        traced(np.random.default_rng(0).random((300, 300)) < 0.35)
+
+
+def test_a_dense_town_of_wide_roads_is_not_noise():
+    streets = np.arange(900) % 40 < 10
+    assert len(traced(streets[:, None] | streets).edges) > 900
+
+
+@pytest.mark.realdata
+def test_a_grey_photograph_is_refused(data):
+    photo = cv2.imread(str(data / "imagery/massachusetts/test/valid02_sat.jpg"), cv2.IMREAD_GRAYSCALE)
+    with pytest.raises(rg.InputError, match="image="):
+        traced(photo)
