@@ -2,7 +2,6 @@
 
 import os
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
@@ -16,6 +15,8 @@ from roadgraph.core.errors import InputError
 from roadgraph.core.files import existing
 
 WGS84 = 4326
+#: Given as a coordinate system, this says that the numbers are metres in a frame of their own.
+LOCAL = "local"
 #: A projection is kept when a metre on it is within this share of a metre on the ground.
 SCALE_TOLERANCE = 0.005
 #: The same for a graph that has its projection: the rim of a wide region is less true than its middle.
@@ -25,8 +26,15 @@ _UTM_REACH_DEGREES = 5.0
 _SHORTEST_STEP = 0.5
 
 
+def is_local(crs: Any) -> bool:
+    """Say whether the user has declared plain metres."""
+    return isinstance(crs, str) and crs == LOCAL
+
+
 def as_crs(crs: Any) -> CRS | None:
-    """Read anything that names a coordinate system. None stays None: a plain frame in metres."""
+    """Read anything that names a coordinate system. None and `LOCAL` give None: a plain frame in metres."""
+    if is_local(crs):
+        return None
     if crs is None or isinstance(crs, CRS):
         return crs
     try:
@@ -86,7 +94,7 @@ def refuse_degrees(xy: Array, segment: Array) -> None:
     if fits_degrees(xy) and np.median(np.hypot(*(xy[segment + 1] - xy[segment]).T)) < _SHORTEST_STEP:
         raise InputError(
             "The roads have no coordinate system, and their numbers look like degrees; "
-            "pass crs=4326 if they are, or save the file with its coordinate system."
+            'pass crs=4326 if they are, or crs="local" if they are metres.'
         )
 
 
@@ -193,11 +201,11 @@ def as_area(area: Any, crs: Any, *, assume: Any = None, near: Array | None = Non
     """
     source, near = assume, np.empty((0, 2)) if near is None else near
     if isinstance(area, str | os.PathLike):
-        reader = gpd.read_parquet if Path(area).suffix.lower() == ".parquet" else gpd.read_file
-        try:
-            area = reader(existing(area))
-        except RuntimeError as error:
-            raise InputError(f"Cannot read {area} as an area: {error}") from error
+        from roadgraph.core.layers import read_layer
+
+        path = existing(area)
+        if not isinstance(area := read_layer(path, shape="Polygon"), gpd.GeoDataFrame):
+            raise InputError(f"{path.name} has no geometry; an area is a file of polygons.")
     if isinstance(area, gpd.GeoSeries | gpd.GeoDataFrame):
         source = area.crs or source
         area = shapely.union_all(shapely.make_valid(area.geometry.to_numpy()))

@@ -10,12 +10,13 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
-from roadgraph.core.crs import as_crs, metric_crs, refuse_degrees, reproject, reproject_area
+from roadgraph.core.crs import as_crs, is_local, metric_crs, refuse_degrees, reproject, reproject_area
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import label_components
+from roadgraph.core.speeds import implied_one_way
 from roadgraph.core.topology import cut_edges
 
 Join = Literal["ends", "vertices", "crossings"]
@@ -26,6 +27,10 @@ _DIRECTIONS = (
     dict.fromkeys(["true", "yes", "y", "1", "1.0", "f", "ft", "forward"], 1)
     | dict.fromkeys(["-1", "-1.0", "t", "tf", "reverse", "backward"], -1)
     | dict.fromkeys(["false", "no", "n", "0", "0.0", "b", "both", "", "reversible", "alternating"], 0)
+)
+_ROUTING_TAGS = (
+    *("oneway", "junction", "maxspeed", "oneway:bicycle"),
+    *("access", "vehicle", "motor_vehicle", "motorcar", "bicycle", "foot"),
 )
 _SAME_PLACE_M = 1e-6
 
@@ -50,7 +55,7 @@ def node_lines(
     lines
         A GeoDataFrame, a GeoSeries or a sequence of shapely lines.
     crs
-        Their coordinate system, if they declare none. Without either, they are taken as metres.
+        Their coordinate system, if they declare none. Without either, or with ``"local"``, they are metres.
     join
         Where lines meet. ``"vertices"``: at shared vertices and where an end touches another line,
         so that a bridge is no junction. ``"ends"``: only end to end. ``"crossings"``: also wherever
@@ -76,7 +81,7 @@ def node_lines(
         raise InputError(f"snap_m must be 0 or more, not {snap_m}.")
     table, shapes, source = _as_table(lines, crs)
     packed, row = _line_parts(shapes)
-    if source is None:
+    if source is None and not is_local(crs):
         refuse_degrees(packed.coords, packed.segments())
     target = metric_crs(source, packed.coords)
     packed = Lines(reproject(packed.coords, source, target), packed.offsets)
@@ -152,6 +157,11 @@ def _spelled(table: pd.DataFrame, name: str) -> Any:
 
 def _with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
     """Copy the columns that set a road's speed to the names under which routing looks; tidy grades."""
+    if "other_tags" in table:  # Where GDAL, and so QGIS, puts most of an OSM way's tags.
+        tags = table["other_tags"].astype("str")
+        for key in _ROUTING_TAGS:
+            if key not in table and (values := tags.str.extract(f'"{key}"=>"([^"]*)"')[0]).notna().any():
+                table = table.assign(**{key: values})
     found = {name: _spelled(table, name) for name in ("highway", "maxspeed", "speed_kph")}
     table = table.assign(**{name: table[label] for name, label in found.items() if label is not None})
     if "highway" not in table and (label := _spelled(table, "fclass")) is not None:  # Geofabrik's name.
@@ -163,8 +173,10 @@ def _with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _directions(table: pd.DataFrame) -> Array:
+    is_osm = "junction" in table or "other_tags" in table
+    implied = implied_one_way(table) if is_osm else np.zeros(len(table), bool)
     if (name := _spelled(table, "oneway")) is None:
-        return np.zeros(len(table), np.int64)
+        return implied.astype(np.int64)
     column = table[name]
     if column.dtype == bool:
         return np.asarray(column, np.int64)
@@ -179,7 +191,7 @@ def _directions(table: pd.DataFrame) -> Array:
             f"Cannot read {words[direction.isna()].iloc[0]!r} in the column {name}: "
             "use yes, no or -1, or rename the column."
         )
-    return np.asarray(direction, np.int64)
+    return np.asarray(direction.mask(implied & (words == ""), 1), np.int64)
 
 
 def _meetings(lines: Lines, join: Join, snap_m: float) -> tuple[Array, Array]:

@@ -171,6 +171,12 @@ def one_way(edges: pd.DataFrame, profile: Profile) -> Array:
     return bound
 
 
+def implied_one_way(tags: pd.DataFrame) -> Array:
+    """Mark the OpenStreetMap ways that are one-way unless their ``oneway`` tag says otherwise."""
+    circles = first_text(tags.reset_index(drop=True), "junction").isin(["roundabout", "circular"])
+    return np.asarray(circles | (first_text(tags.reset_index(drop=True), "highway") == "motorway"))
+
+
 def first_text(edges: pd.DataFrame, name: str) -> pd.Series:
     """Read a column as text, taking the first item of a list. A missing column is all NaN."""
     column = edges[name] if name in edges else pd.Series(index=edges.index, dtype="str")

@@ -18,9 +18,10 @@ from roadgraph.core.crs import WGS84, reproject
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import atomic
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.layers import PLAIN_LAYER
 from roadgraph.core.speeds import edge_speeds, first_text, stated_kph
 from roadgraph.io.networks import from_networkx, highway_classes, plain, to_networkx
-from roadgraph.io.vectors import PLAIN_LAYER
+from roadgraph.io.vectors import unknown_units
 
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NOT_IN_OPL = re.compile(r"[\x00-\x20,=@%\x7f]")
@@ -68,9 +69,12 @@ def read_graphml(path: Path) -> RoadGraph:
 
     numeric = dict.fromkeys(["width_m", "confidence", "p_high", "p_medium", "p_low"], float)
     try:
-        return from_networkx(osmnx.load_graphml(path, edge_dtypes={"edge_id": int, **numeric}))
+        network = osmnx.load_graphml(path, edge_dtypes={"edge_id": int, **numeric})
     except nx.NetworkXError as error:
         raise InputError(f"Cannot read {path} as GraphML: {error}") from error
+    if not network.graph.get("crs"):
+        raise unknown_units(path, "`from_networkx` with the loaded graph")
+    return from_networkx(network)
 
 
 def write_pgrouting(graph: RoadGraph, path: Path) -> None:

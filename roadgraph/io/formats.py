@@ -8,9 +8,10 @@ from roadgraph.core.edits import Edits
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, check_output, existing
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.layers import PARQUET_ENDINGS
 from roadgraph.io import exports, saved
 from roadgraph.io.networks import from_networkx
-from roadgraph.io.vectors import PARQUET_ENDINGS, from_lines
+from roadgraph.io.vectors import from_lines
 
 OSM_ENDINGS = (".pbf", ".osm", ".osm.gz", ".osm.bz2", ".osm.xml", ".xml")
 _WRITERS = {

@@ -9,7 +9,7 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crs import as_crs, metric_crs, refuse_degrees, reproject, reproject_area
+from roadgraph.core.crs import as_crs, is_local, metric_crs, refuse_degrees, reproject, reproject_area
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.grades import grades_from_highway
 from roadgraph.core.graph import RoadGraph
@@ -122,7 +122,7 @@ def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
         Nodes have ``x`` and ``y`` or ``pos``, or are themselves ``(x, y)``. An edge without a
         ``geometry`` is straight. Integer node ids are kept; others go to ``source_id``.
     crs
-        The coordinate system, if ``network.graph["crs"]`` does not give it.
+        The coordinate system, if ``network.graph["crs"]`` does not give it; ``"local"`` for plain metres.
 
     Examples
     --------
@@ -154,7 +154,7 @@ def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
         else (np.ones(len(ends), bool), flagged)
     )
 
-    if source is None and declared is None:
+    if source is None and declared is None and not is_local(crs):
         refuse_degrees(lines.coords, lines.segments())
     target = metric_crs(source, xy)
     nodes = _node_table(network, shapely.points(reproject(xy, source, target)), target)

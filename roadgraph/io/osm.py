@@ -25,6 +25,7 @@ from roadgraph.core.files import FilePath, existing
 from roadgraph.core.grades import OSM_GRADES, grades_from_highway
 from roadgraph.core.graph import STRUCTURE, RoadGraph
 from roadgraph.core.lines import Lines
+from roadgraph.core.speeds import first_text, implied_one_way
 from roadgraph.core.topology import merge_chains
 from roadgraph.io.osm_ways import Ways, read_bounds, read_ways
 
@@ -214,10 +215,9 @@ def _edge_steps(ways: Ways, step: Array) -> tuple[Array, Array]:
 
 def _directions(tags: pd.DataFrame) -> Array:
     """Give each way 1 if traffic follows it only, -1 if against it only, and otherwise 0."""
-    tags = tags.reindex(columns=["oneway", "junction", "highway"])
-    implied = tags["junction"].isin(["roundabout", "circular"]) | (tags["highway"] == "motorway")
-    forward = tags["oneway"].isin(["yes", "true", "1"]) | (implied & tags["oneway"].isna())
-    return np.asarray(forward, np.int64) - np.asarray(tags["oneway"].isin(["-1", "reverse"]), np.int64)
+    oneway = first_text(tags, "oneway")
+    forward = oneway.isin(["yes", "true", "1"]) | (implied_one_way(tags) & oneway.isna())
+    return np.asarray(forward, np.int64) - np.asarray(oneway.isin(["-1", "reverse"]), np.int64)
 
 
 def _columns(tags: pd.DataFrame, grades: Mapping[str, str]) -> pd.DataFrame:

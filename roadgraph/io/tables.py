@@ -4,7 +4,7 @@ import csv
 import gzip
 import re
 from collections import Counter
-from collections.abc import Hashable
+from collections.abc import Hashable, Sequence
 from itertools import islice
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -20,6 +20,7 @@ X_NAMES = ("lon", "longitude", "lng", "long", "x", "easting")
 Y_NAMES = ("lat", "latitude", "y", "northing")
 
 _PLACE_NAMES = {*X_NAMES, *Y_NAMES, "geometry", "wkt", "wktpix", "polyline"}
+_DEGREE_NAMES = ("lon", "longitude", "lng", "long", "lat", "latitude")
 _SEPARATORS = ("\t", ";", ",", "|", " ")
 _HEAD_LINES = 200
 _MISSING = ("", "na", "n/a", "#n/a", "nan", "none", "null", "nat", "-")
@@ -27,6 +28,8 @@ _NUMBER = re.compile(r"[-+\u2212]?(\d+([.,]\d*)?|\.\d+)([eE][-+]?\d+)?")
 # Digits that a number type would damage: a leading zero, or more than a float holds.
 _CODE = re.compile(r"0\d+|\d{16,}")
 _GROUPED = r"[-+]?[1-9]\d{{0,2}}(?:[{}]\d{{3}})+(?:[{}]\d+)?"
+# A number whose one mark may start its decimals or separate its thousands.
+_EITHER = r"[-+]?[1-9]\d{{0,2}}{}\d{{3}}"
 _YEAR_LAST = r"^(\d{1,2})([./-])(\d{1,2})[./-](\d{4}|\d{2})(?!\d)"
 
 
@@ -61,10 +64,8 @@ def read_table(path: FilePath, *, encoding: str = "utf-8-sig") -> pd.DataFrame:
         with _open(path, encoding) as file:
             layout = _find_layout(list(islice(file, _HEAD_LINES)), path.name)
             decimal = _decimal_mark(layout.sample)
-            file.seek(0)
-            for _ in range(layout.skipped_lines):
-                file.readline()
             table = _read_rows(file, layout, decimal or ".")
+            doubts = _doubtful_points(file, layout, table)
     except UnicodeError as error:
         raise InputError(
             f"{path.name} is not {encoding.removesuffix('-sig').upper()} text; save it as CSV in UTF-8."
@@ -72,7 +73,12 @@ def read_table(path: FilePath, *, encoding: str = "utf-8-sig") -> pd.DataFrame:
     except (OSError, EOFError, csv.Error, pd.errors.ParserError) as error:
         raise InputError(f"Cannot read {path} as a table: {str(error).strip()}") from error
     table = _name_columns(_drop_filler(table), layout.names, path.name)
-    table.attrs = {"file": path.name, "decimal": decimal}
+    table.attrs = {
+        "file": path.name,
+        "decimal": decimal,
+        "separator": layout.separator,
+        "doubts": {(layout.names or range(layout.width))[i]: cell for i, cell in doubts.items()},
+    }
     return table
 
 
@@ -91,8 +97,11 @@ def find_column(table: pd.DataFrame, *names: str) -> Hashable | None:
     return None
 
 
-def numbers(table: pd.DataFrame, column: Hashable) -> Array:
+def numbers(table: pd.DataFrame, column: Hashable, *, counts: bool = False) -> Array:
     """Read a column as floats. Blanks and ``n/a`` become NaN; other text is refused.
+
+    So is ``1.200`` where it could be either 1.2 or 1200. In a column of `counts`, which people group
+    in thousands however the coordinates beside them are written, only the column itself can settle that.
 
     Examples
     --------
@@ -101,18 +110,39 @@ def numbers(table: pd.DataFrame, column: Hashable) -> Array:
     """
     values = table[column]
     if pd.api.types.is_numeric_dtype(values):
+        _refuse_doubt(table, column, table.attrs.get("doubts", {}).get(column), counts)
         return np.asarray(values.to_numpy(dtype=np.float64, na_value=np.nan))
     text = _text(values).str.normalize("NFKC").str.replace("\u2212", "-")
     decimal = table.attrs.get("decimal") or _decimal_mark([text.dropna().head(1000).tolist()])
     if decimal is None:
-        unclear = text.str.fullmatch(r"[-+]?[1-9]\d{0,2},\d{3}", na=False)
-        _refuse(table, column, unclear, "may hold a decimal comma or a thousands comma")
+        unclear = text.str.fullmatch(_EITHER.format(","), na=False)
+        _refuse(table, column, unclear, "may hold a decimal comma or a thousands comma; write 1.2 or 1200")
+    if decimal != ",":
+        _refuse_doubt(table, column, _doubtful_cell(text), counts)
     marks = (". ", ",") if decimal == "," else (", ", ".")
     grouped = text.str.fullmatch(_GROUPED.format(*marks), na=False)
     text = text.mask(grouped, text.str.replace(f"[{marks[0]}]", "", regex=True))
     parsed = pd.to_numeric(text.str.replace(marks[1], "."), errors="coerce")
     _refuse(table, column, parsed.isna() & text.notna(), "is not a number")
     return np.asarray(parsed.to_numpy(dtype=np.float64, na_value=np.nan))
+
+
+def _doubtful_cell(text: pd.Series) -> str | None:
+    """Find a cell such as ``1.200`` in a column whose every point could separate thousands."""
+    pointed = text[text.str.contains(".", regex=False, na=False)].str.strip()
+    return (
+        str(pointed.iloc[0]) if len(pointed) and pointed.str.fullmatch(_EITHER.format(r"\.")).all() else None
+    )
+
+
+def _refuse_doubt(table: pd.DataFrame, column: Hashable, cell: str | None, counts: bool) -> None:
+    # Spreadsheets that group thousands with points part their fields with semicolons or tabs.
+    is_settled = table.attrs.get("decimal") or table.attrs.get("separator") not in (";", "\t")
+    if cell is not None and (counts or not (is_settled or _plain(column) in _DEGREE_NAMES)):
+        raise InputError(
+            f"{table.attrs.get('file', 'The table')}, column {column!r}: {cell!r} may hold a decimal point "
+            f"or a thousands point; write it as {cell}0 or as {cell.replace('.', '')}."
+        )
 
 
 def timestamps(table: pd.DataFrame, column: Hashable, *, day_first: bool | None = None) -> pd.Series:
@@ -266,14 +296,33 @@ def _decimal_mark(rows: list[list[str]]) -> str | None:
     return marks.most_common(1)[0][0] if marks else None
 
 
-def _read_rows(file: IO[str], layout: _Layout, decimal: str) -> pd.DataFrame:
+def _doubtful_points(file: IO[str], layout: _Layout, table: pd.DataFrame) -> dict[int, str]:
+    """Look again, as text, at the columns of floats whose first rows leave the meaning of a point open."""
+    settled = {
+        i
+        for cells in layout.sample
+        for i, cell in enumerate(cells)
+        if re.search("[.,]", cell) and not re.fullmatch(_EITHER.format(r"\."), cell)
+    }
+    unsettled = [i for i in table.select_dtypes("float") if i not in settled and table[i].notna().any()]
+    if not unsettled:
+        return {}
+    texts = _read_rows(file, layout, ".", unsettled)
+    return {i: cell for i in unsettled if (cell := _doubtful_cell(texts[i])) is not None}
+
+
+def _read_rows(file: IO[str], layout: _Layout, decimal: str, as_text: Sequence[int] = ()) -> pd.DataFrame:
+    file.seek(0)
+    for _ in range(layout.skipped_lines):
+        file.readline()
     codes = {i for cells in layout.sample for i, cell in enumerate(cells) if _CODE.fullmatch(cell)}
     return pd.read_csv(
         file,
         sep=r"\s+" if layout.separator == " " else layout.separator,
         header=None,
         names=range(layout.width),
-        dtype=dict.fromkeys(codes, "str"),
+        usecols=as_text or None,
+        dtype=dict.fromkeys([*codes, *as_text], "str"),
         decimal=decimal,
         skipinitialspace=True,
         keep_default_na=False,

@@ -1,25 +1,21 @@
 """Users' vector files and tables, as GeoDataFrames and as graphs."""
 
 import os
-import warnings
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
-import pyogrio
 import shapely
 
 from roadgraph.core.crs import WGS84, as_crs, fits_degrees
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.layers import read_layer
 from roadgraph.io.tables import X_NAMES, Y_NAMES, find_column, numbers, read_table
 
-PARQUET_ENDINGS = (".parquet", ".geoparquet", ".pq")
-#: GeoJSON cannot say that it has no coordinate system, so this name of the collection says it.
-PLAIN_LAYER = "edges_in_plain_metres"
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 
 
@@ -31,8 +27,8 @@ def from_lines(lines: Any, crs: Any = None, *, layer: str | None = None, **optio
     lines
         A vector file, a CSV with a WKT column, a GeoDataFrame, a GeoSeries or shapely lines.
     crs
-        Their coordinate system, if they declare none. Degrees, feet and Web Mercator are moved to a
-        local projection in true metres.
+        Their coordinate system, if they declare none, or ``"local"`` for plain metres. A file needs one
+        or the other. Degrees, feet and Web Mercator are moved to a local projection in true metres.
     layer
         The layer to read, if the file has several with lines.
     **options
@@ -47,9 +43,12 @@ def from_lines(lines: Any, crs: Any = None, *, layer: str | None = None, **optio
     if not isinstance(lines, str | os.PathLike):
         return RoadGraph.from_lines(lines, crs, **options)
     table = read_vector(lines, layer=layer, shape="LineString", crs=crs)
+    crs = table.attrs.get("crs") if crs is None else crs
+    if crs is None and table.crs is None and table.length.any():
+        raise unknown_units(lines, "`from_lines`")
     if "edge_id" in table and table["edge_id"].dtype.kind == "i" and table["edge_id"].is_unique:
         table = table.set_index("edge_id")
-    return RoadGraph.from_lines(table, **options)
+    return RoadGraph.from_lines(table, crs, **options)
 
 
 def read_vector(
@@ -66,32 +65,30 @@ def read_vector(
     crs
         The coordinate system, if the file declares none. Longitudes and latitudes default to WGS 84.
     """
-    path, crs = existing(path), as_crs(crs)
-    try:
-        if path.name.lower().endswith(_TEXT_ENDINGS):
-            return table_with_geometry(read_table(path), crs)
-        if path.suffix.lower() in PARQUET_ENDINGS:
-            table = _read_parquet(path)
-        else:
-            layer = layer or _only_layer(path, shape)
-            with warnings.catch_warnings():  # About GDAL's own row numbers, which are not used.
-                warnings.filterwarnings("ignore", "Several features with id")
-                table = pyogrio.read_dataframe(path, layer=layer)
-    except InputError:
-        raise
-    except (RuntimeError, ValueError, OSError, shapely.errors.ShapelyError) as error:
-        raise InputError(f"Cannot read {path} as a vector file: {str(error).split(';')[0]}") from error
+    path, system = existing(path), as_crs(crs)
+    is_text = path.name.lower().endswith(_TEXT_ENDINGS)
+    table = read_table(path) if is_text else read_layer(path, layer, shape)
     if not isinstance(table, gpd.GeoDataFrame):
-        return table_with_geometry(table, crs)
+        return table_with_geometry(table, system)
+    if crs is None:
+        return table
     # GDAL takes GeoJSON without a crs member for degrees, whatever its numbers.
-    mislabelled = (
-        crs is not None and table.crs == WGS84 and not fits_degrees(table.total_bounds.reshape(2, 2))
+    is_assumed = table.crs == WGS84 and (
+        not fits_degrees(table.total_bounds.reshape(2, 2))
+        or (system is None and "json" in path.suffix.lower())
     )
-    if layer == PLAIN_LAYER or mislabelled:
-        table = table.set_crs(None, allow_override=True)
-    if crs is not None and table.crs is not None and not crs.equals(table.crs, ignore_axis_order=True):
-        raise InputError(f"{path.name} declares {table.crs.name}, not {crs.name}; leave crs= out.")
-    return table if crs is None else table.set_crs(crs, allow_override=True)
+    if table.crs is not None and not is_assumed and not table.crs.equals(system, ignore_axis_order=True):
+        raise InputError(f"{path.name} declares {table.crs.name}, not {crs}; leave crs= out.")
+    return table.set_crs(system, allow_override=True)
+
+
+def unknown_units(path: FilePath, opener: str) -> InputError:
+    """Word the refusal of a file of roads with no coordinate system."""
+    return InputError(
+        f"{Path(path).name} has no coordinate system, so its numbers could be metres, feet or degrees. "
+        f"Save it with one (a shapefile needs its .prj), or give it to {opener}: "
+        'crs=4326 for degrees, another EPSG code, or crs="local" for plain metres.'
+    )
 
 
 def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
@@ -105,10 +102,11 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
     name = table.attrs.get("file", "The table")
     x, y = find_column(table, *X_NAMES), find_column(table, *Y_NAMES)
     if (text := find_column(table, "geometry", "wkt", "geom", "the_geom")) is not None:
-        written = table[text].astype("str").to_numpy(object, na_value=None)
-        shapes = shapely.from_wkt(written, on_invalid="ignore")
+        shapes = _parse_shapes(table[text])
         wrong = shapely.is_missing(shapes) & table[text].notna().to_numpy()
         if not wrong.any():
+            if crs is None and len(srids := np.setdiff1d(shapely.get_srid(shapes), [-1, 0])) == 1:
+                crs = as_crs(int(srids[0]))
             return with_shapes(table.drop(columns=text), shapes, crs)
         if x is None or y is None:
             raise InputError(f"{name}, data row {wrong.argmax() + 1}: column {text!r} does not hold WKT.")
@@ -124,28 +122,15 @@ def table_with_geometry(table: Any, crs: Any = None) -> gpd.GeoDataFrame:
     return with_shapes(table.drop(columns=[x, y]), shapes, crs)
 
 
+def _parse_shapes(column: pd.Series) -> Any:
+    """Read WKT, or the hexadecimal WKB that PostGIS exports; None where a cell is neither."""
+    text = column.astype("str")
+    parse = shapely.from_wkb if text.str.match("0[01]").any() else shapely.from_wkt
+    return parse(text.to_numpy(object, na_value=None), on_invalid="ignore")
+
+
 def with_shapes(table: Any, shapes: Any, crs: Any) -> gpd.GeoDataFrame:
-    """Give a table a geometry, and keep the note of its file's decimal mark, which `numbers` needs."""
+    """Give a table a geometry, and keep the notes on its file, which `numbers` needs."""
     placed = gpd.GeoDataFrame(pd.DataFrame(table), geometry=gpd.array.GeometryArray(shapes, crs))
     placed.attrs = table.attrs
     return placed
-
-
-def _read_parquet(path: Path) -> Any:
-    import pyarrow.dataset
-
-    data = pyarrow.dataset.dataset(path)
-    return gpd.read_parquet(path) if b"geo" in (data.schema.metadata or {}) else data.to_table().to_pandas()
-
-
-def _only_layer(path: Path, shape: str) -> str:
-    layers = pyogrio.list_layers(path).tolist()
-    fitting = [name for name, kind in layers if kind and (shape in kind or kind == "Unknown")]
-    names: list[str] = fitting or [name for name, _ in layers]
-    if len(names) > 1:  # A GPX file, for one, lists layers that it does not use.
-        names = [
-            name for name in names if len(pyogrio.read_dataframe(path, layer=name, max_features=1))
-        ] or names
-    if len(names) != 1:
-        raise InputError(f"{path.name} has the layers {names}; choose one with layer=, or save it alone.")
-    return names[0]

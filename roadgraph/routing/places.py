@@ -62,7 +62,7 @@ def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
     """Read a column of counts. An empty cell counts as 0, with a warning."""
     if (found := find_column(table, column)) is None:
         raise InputError(f"The {noun} have no column {column!r}; their columns are {list(table)[:12]}.")
-    values = numbers(table, found)
+    values = numbers(table, found, counts=True)
     if (wrong := (values < 0) | np.isinf(values)).any():
         row = table.index[wrong].tolist()[0]
         raise InputError(f"{found!r} must be 0 or more, but is {values[wrong][0]:g} in row {row!r}.")

@@ -30,6 +30,8 @@ def test_empty_graphs_and_odd_columns_are_written(tmp_path, ending):
         rg.write(graph, tmp_path / f"g.{ending}")
         if graph.is_empty and "osm" in ending:
             assert not list(osmium.FileProcessor(tmp_path / f"g.{ending}"))
+        elif ending == "csv":
+            assert len(rg.from_lines(tmp_path / "g.csv", UTM).edges) == len(graph.edges)
         else:
             assert len(rg.read(tmp_path / f"g.{ending}").edges) == len(graph.edges)
 

@@ -127,3 +127,31 @@ def test_any_text_gives_numbers_or_a_clear_error(tmp_path_factory, parts):
         assert all(numbers(table, column).dtype == np.float64 for column in table)
     except rg.InputError as error:
         assert "t.csv" in str(error)
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("x;n\n1;1.200\n2;30\n", False),
+        ("x,n\n1,1.200\n2,30\n", True),
+        ("x,n\n1.5,1.200\n2.5,n/a\n", True),
+        ("x,n\n" + "1.5,30\n" * 500 + "2.5,1.200\n", True),
+    ],
+)
+def test_a_point_that_may_separate_thousands_is_refused(tmp_path, text, counts):
+    with pytest.raises(rg.InputError, match=r"'1\.200' may hold a decimal point .* as 1200"):
+        numbers(read(tmp_path, text), "n", counts=counts)
+
+
+@pytest.mark.parametrize(
+    ("text", "counts"),
+    [
+        ("x;n\n1;1.200\n2;0.125\n", True),
+        ("x;n\n1;1.200\n" + "1;3\n" * 500 + "2;2.5\n", True),
+        ("x,n\n1,1.200\n", False),
+        ("x;lat\n1;1.200\n", False),
+    ],
+)
+def test_a_point_that_can_only_be_decimal_is_read(tmp_path, text, counts):
+    table = read(tmp_path, text)
+    assert numbers(table, table.columns[1], counts=counts)[0] == 1.2

@@ -1,8 +1,10 @@
 import geopandas as gpd
 import pytest
+import shapely
 
 import roadgraph as rg
 from roadgraph.io import as_graph
+from roadgraph.io.formats import SAMPLE_FILE
 from tests.specimens import lines, village
 
 ROADS = village().edges[["name", "oneway", "geometry"]].reset_index(drop=True)
@@ -58,3 +60,52 @@ def test_as_graph_takes_objects_and_refuses_junk(tmp_path):
 def test_grades_are_read_in_any_letter_case():
     roads = lines(*([(0, y), (90, y)] for y in (0, 9, 20)), road_grade=["High", " LOW ", ""])
     assert rg.from_lines(roads).edges.road_grade.fillna("none").tolist() == ["high", "low", "none"]
+
+
+@pytest.mark.filterwarnings("ignore:'crs' was not provided")
+@pytest.mark.parametrize(
+    ("name", "options"), [("a.shp", {}), ("a.gpkg", {}), ("a.gpkg", {"SRID": -1}), ("a.gpkg", {"SRID": 0})]
+)
+def test_feet_without_a_coordinate_system_are_not_taken_for_metres(tmp_path, name, options):
+    lines([(1_000_000, 200_000), (1_001_000, 200_000)]).to_file(tmp_path / name, **options)
+    with pytest.raises(rg.InputError, match="metres, feet or degrees"):
+        rg.read(tmp_path / name)
+    assert rg.from_lines(tmp_path / name, 2263).length_km == pytest.approx(0.3048, rel=1e-3)
+    assert rg.from_lines(tmp_path / name, "local").length_km == 1
+
+
+def test_plain_metres_can_be_declared_unless_the_file_knows_better(tmp_path):
+    (tmp_path / "a.geojson").write_text(lines([(0, 0), (0.3, 0)]).to_json())
+    assert rg.from_lines(tmp_path / "a.geojson", "local").edges.length_m[0] == 0.3
+    ROADS.to_file(tmp_path / "a.shp")
+    with pytest.raises(rg.InputError, match="declares"):
+        rg.from_lines(tmp_path / "a.shp", "local")
+
+
+def test_a_table_exported_from_postgis_brings_its_system(tmp_path):
+    cells = shapely.to_wkb(shapely.set_srid(ROADS.geometry.to_numpy(), 32633), hex=True, include_srid=True)
+    (tmp_path / "a.csv").write_text("id,geom\n" + "".join(f"{i},{cell}\n" for i, cell in enumerate(cells)))
+    graph = rg.read(tmp_path / "a.csv")
+    assert (graph.crs, graph.length_km) == (village().crs, village().length_km)
+
+
+def test_openstreetmap_by_way_of_gdal_keeps_directions_and_speeds():
+    direct = rg.sample()
+    table = gpd.read_file(SAMPLE_FILE, layer="lines")
+    found = rg.from_lines(table[table.osm_id.astype(int).isin(direct.edges.osmid)])
+    by_way = [
+        graph.edges.assign(kph=rg.edge_speeds(graph)).groupby(ids)[["oneway", "kph"]].first()
+        for graph, ids in ((found, found.edges.osm_id.astype(int)), (direct, "osmid"))
+    ]
+    assert by_way[0].oneway.any()
+    assert by_way[0].to_dict() == by_way[1].loc[by_way[0].index].to_dict()
+
+
+def test_an_area_is_the_layer_of_polygons(tmp_path):
+    path, graph = tmp_path / "a.gpkg", village()
+    ROADS.to_file(path, layer="roads")
+    ROADS.buffer(5).to_file(path, layer="district")
+    assert graph.clip(path).length_km == pytest.approx(graph.length_km)
+    ROADS[:1].buffer(5).to_file(path, layer="flood")
+    with pytest.raises(rg.InputError, match="district"):
+        graph.clip(path)
