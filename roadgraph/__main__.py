@@ -1,6 +1,6 @@
 """Run the command line as ``python -m roadgraph``."""
 
-from roadgraph.cli.app import main
+from roadgraph.cli.app import run
 
 if __name__ == "__main__":
-    main()
+    run()

@@ -1,5 +1,6 @@
 """The ``roadgraph`` command: its subcommands, and one line for each error or warning."""
 
+import gc
 import sys
 import warnings
 from collections.abc import Sequence
@@ -55,3 +56,12 @@ def main(arguments: Sequence[str] | None = None) -> None:
         except (RoadGraphError, OSError) as error:
             _one_line("Error", error)
             sys.exit(1)
+
+
+def run() -> None:
+    """Run as a process of its own, in which the garbage collector need not comb the libraries' objects."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()
