@@ -44,7 +44,7 @@ class _Layout(NamedTuple):
 def read_table(path: FilePath, *, encoding: str = "utf-8-sig") -> pd.DataFrame:
     """Read a delimited text file, whatever its separator.
 
-    Titles above the header, empty rows and a closing row of totals are left out.
+    Titles above the header, units below it, empty rows and a closing row of totals are left out.
 
     Parameters
     ----------
@@ -332,19 +332,27 @@ def _read_rows(file: IO[str], layout: _Layout, decimal: str, as_text: Sequence[i
 
 
 def _drop_filler(table: pd.DataFrame) -> pd.DataFrame:
-    """Trim text, and drop empty rows and a closing row of totals."""
+    """Trim text, and drop empty rows, a row of units and a closing row of totals."""
     for column, dtype in table.dtypes.items():
         if pd.api.types.is_string_dtype(dtype):
             text = table[column].astype("str").str.strip()
             table[column] = text.mask(text == "")
     table = table.dropna(how="all")
-    if len(table) and _text(table.iloc[0]).isna().all():  # Dashes under the header, where units would be.
+    if len(table) and _holds_units(table):
         table = table.iloc[1:]
     if len(table):
         label = str(table.iloc[-1].dropna().iloc[0])
-        if _plain(label) in {"total", "totals", "grandtotal", "sum"}:
+        if _plain(label) in {"total", "totals", "grandtotal", "sum"} or label == "```":
             table = table.iloc[:-1]
     return table.reset_index(drop=True)
+
+
+def _holds_units(table: pd.DataFrame) -> bool:
+    """Say whether the first row has only dashes, or only words that stand above numbers."""
+    words = _text(table.iloc[0]).dropna()
+    below = table.iloc[1:2][words.index].astype("str").to_numpy(object, na_value="").ravel()
+    is_worded = len(below) == len(words) and not words.str.contains(r"\d").any()
+    return is_worded and all(map(_NUMBER.fullmatch, below))
 
 
 def _name_columns(table: pd.DataFrame, names: list[str] | None, file: str) -> pd.DataFrame:

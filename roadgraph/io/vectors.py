@@ -10,12 +10,14 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.crs import WGS84, as_crs, fits_degrees
-from roadgraph.core.errors import InputError
+from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.layers import read_layer
 from roadgraph.io.tables import X_NAMES, Y_NAMES, find_column, numbers, read_table
 
+#: The columns that later steps need as numbers, and the units that people type beside them.
+_UNITS = {"width_m": "m", "speed_kph": "km/h|kmh|kph"}
 _TEXT_ENDINGS = (".csv", ".tsv", ".txt", ".csv.gz", ".tsv.gz", ".txt.gz")
 
 
@@ -46,6 +48,14 @@ def from_lines(lines: Any, crs: Any = None, *, layer: str | None = None, **optio
     crs = table.attrs.get("crs") if crs is None else crs
     if crs is None and table.crs is None and table.length.any():
         raise unknown_units(lines, "`from_lines`")
+    if table.empty:
+        warn(f"{Path(lines).name} has no rows, so the graph is empty.")
+    for name, unit in _UNITS.items():
+        if name in table and table[name].dtype.kind not in "iuf":
+            table[name] = (
+                table[name].astype("str").str.replace(rf"(?i)(\d)\s*({unit})\s*$", r"\1", regex=True)
+            )
+            table[name] = numbers(table, name)
     if "edge_id" in table and table["edge_id"].dtype.kind == "i" and table["edge_id"].is_unique:
         table = table.set_index("edge_id")
     return RoadGraph.from_lines(table, crs, **options)

@@ -30,6 +30,9 @@ def test_empty_graphs_and_odd_columns_are_written(tmp_path, ending):
         rg.write(graph, tmp_path / f"g.{ending}")
         if graph.is_empty and "osm" in ending:
             assert not list(osmium.FileProcessor(tmp_path / f"g.{ending}"))
+        elif graph.is_empty and ending != "graphml":
+            with pytest.warns(rg.RoadGraphWarning, match="no rows"):
+                assert rg.read(tmp_path / f"g.{ending}").is_empty
         elif ending == "csv":
             assert len(rg.from_lines(tmp_path / "g.csv", UTM).edges) == len(graph.edges)
         else:

@@ -25,6 +25,8 @@ SAME = {
     "empty rows": CLEAN.replace("\n", "\n,,,\n  \n"),
     "trailing separator": CLEAN.replace("\n", ",\n"),
     "no units": CLEAN.replace("lat\n", "lat\n,,-,-\n"),
+    "units": CLEAN.replace("lat\n", "lat\n,,deg,deg\n"),
+    "code fence": f"```csv\n{CLEAN}```\n",
     "total": CLEAN + "Total,,-17.125,82.75\n",
     "case and units": CLEAN.replace("id,name,lon,lat", "ID,Name,Lon (deg),LAT"),
     "typographic minus": CLEAN.replace("-", "\u2212"),

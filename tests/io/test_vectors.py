@@ -109,3 +109,12 @@ def test_an_area_is_the_layer_of_polygons(tmp_path):
     ROADS[:1].buffer(5).to_file(path, layer="flood")
     with pytest.raises(rg.InputError, match="district"):
         graph.clip(path)
+
+
+def test_widths_and_speeds_are_numbers_or_refused(tmp_path):
+    path = tmp_path / "a.csv"
+    path.write_text("wkt;width_m;speed_kph\nLINESTRING (0 0, 9 0);3,5 m;50 km/h\n")
+    assert rg.from_lines(path, "local").edges.loc[0, ["width_m", "speed_kph"]].tolist() == [3.5, 50]
+    path.write_text("wkt;width_m\nLINESTRING (0 0, 9 0);12 ft\n")
+    with pytest.raises(rg.InputError, match="'12 ft' is not a number"):
+        rg.from_lines(path, "local")
