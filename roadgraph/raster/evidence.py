@@ -14,6 +14,7 @@ from pyproj import CRS
 from roadgraph.core.arrays import Array, expand, run_starts
 from roadgraph.core.crs import as_crs, metric_crs, reproject
 from roadgraph.core.errors import InputError, require_positive
+from roadgraph.core.workers import spread
 
 #: The most pixels that are ever held in memory as one array.
 MAX_LOADED_PIXELS = 2_000_000_000
@@ -156,12 +157,15 @@ class Evidence(ABC):
         columns, rows = pixels[on_grid].astype(np.int64).T
         block = (rows >> 11 << 32) + (columns >> 11)
         order = np.argsort(block, kind="stable")
-        for group in np.split(order, np.flatnonzero(run_starts(block[order])))[1:]:
+
+        def read(group: Array) -> None:
             row, column = rows[group], columns[group]
             top, left = int(row.min()), int(column.min())
             levels, valid = self.read(Window(top, left, int(row.max()) + 1, int(column.max()) + 1))
             at = row - top, column - left
             found[on_grid[group]] = np.where(True if valid is None else valid[at], levels[at] / 255, np.nan)
+
+        spread(read, np.split(order, np.flatnonzero(run_starts(block[order])))[1:])
         return found
 
     def __repr__(self) -> str:

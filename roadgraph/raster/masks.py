@@ -136,8 +136,19 @@ def _traced(evidence: Evidence, task: Thin, tiling: Tiling | None, smooth: bool)
     report("Tracing")
     network = trace(skeleton, strong=task.strong, smooth=smooth)
     lines = Lines(evidence.to_metres(network.lines.coords), network.lines.offsets)
-    network = network._replace(xy=evidence.to_metres(network.xy), lines=lines)
+    width = network.width
+    if evidence.crs != evidence.metric_crs:
+        width = width * _stretch_across(evidence, network.lines, lines)
+    network = network._replace(xy=evidence.to_metres(network.xy), lines=lines, width=width)
     return fuse_chains(network), _footprint(evidence, blanks)
+
+
+def _stretch_across(evidence: Evidence, pixels: Lines, metres: Lines) -> Array:
+    """Say how much wider each road is than pixels of the grid's central size make it, as in Web Mercator."""
+    across, down = (evidence.to_metres(pixels.first + step) - metres.first for step in np.eye(2))
+    area = np.abs(across[:, 0] * down[:, 1] - across[:, 1] * down[:, 0]) / evidence.resolution_m**2
+    nominal = Lines(pixels.coords * evidence.pixel_size, pixels.offsets).length
+    return np.asarray(area * (nominal + 1e-9) / (metres.length + 1e-9))
 
 
 def _skeleton(evidence: Evidence, task: Thin, tiling: Tiling) -> tuple[Skeleton, list[Any]]:

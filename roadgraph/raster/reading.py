@@ -1,5 +1,6 @@
 """Read a road mask as users save it, and work out what its values mean."""
 
+import copy
 import os
 from dataclasses import dataclass
 from typing import Any
@@ -224,6 +225,7 @@ class _FileMask(_Mask):
     ) -> None:
         from rasterio.enums import ColorInterp, MaskFlags
 
+        from roadgraph.raster.mosaic import palette_of
         from roadgraph.raster.sources import RasterSource
 
         self.source, self.name = RasterSource(path), str(path)
@@ -237,13 +239,15 @@ class _FileMask(_Mask):
                     f"{path} has {len(self._bands)} {dataset.dtypes[0]} bands, but a mask has one, or RGB; "
                     "save the road band alone, or pass imagery as image=."
                 )
+            if dataset.offsets[0] == 0 and 0 < dataset.scales[0] < 1:  # Probabilities stored as integers.
+                self.full_scale = self.full_scale or 1 / dataset.scales[0]
             flags = dataset.mask_flag_enums[0]
             # A no-data value of 0 is how many programs save a mask's background.
             self._masked = MaskFlags.all_valid not in flags and (flags, dataset.nodata) != (
                 [MaskFlags.nodata],
                 0,
             )
-            self._palette = _brightness_table(dataset.colormap(1)) if _has_palette(dataset) else None
+            self._palette = _brightness_table(palette) if (palette := palette_of(dataset)) else None
             self._striped = dataset.block_shapes[0][1] >= dataset.width
             sequential = dataset.driver in ("PNG", "JPEG", "GIF")
         self._loaded: tuple[Array, Array | None] | None = None
@@ -255,7 +259,7 @@ class _FileMask(_Mask):
         if self._loaded is not None:
             bands, valid = self._loaded
             return bands[:, *window.slices], None if valid is None else valid[window.slices]
-        with self.source.open() as dataset:
+        with self.source.open(window) as dataset:
             bands = dataset.read(self._bands, window=window.ranges)
             valid = (
                 dataset.read_masks(self._bands, window=window.ranges).any(axis=0) if self._masked else None
@@ -271,16 +275,11 @@ class _FileMask(_Mask):
         return f"{self.full_scale} {self.source.identity()}"
 
     def near(self, window: Window) -> Evidence:
-        return self if self._loaded is None else Excerpt(self, window)
-
-
-def _has_palette(dataset: Any) -> bool:
-    if dataset.colorinterp[0].name != "palette":
-        return False
-    try:
-        return bool(dataset.colormap(1))
-    except ValueError:  # A mosaic names its files' palette without holding it.
-        return False
+        if self._loaded is not None:
+            return Excerpt(self, window)
+        part = copy.copy(self)
+        part.source = self.source.near(window)
+        return part
 
 
 def _brightness_table(palette: dict[int, tuple[int, ...]]) -> Array:

@@ -1,14 +1,13 @@
 """Raster files on disk: one file, a VRT, or a folder of adjoining GeoTIFFs taken as one."""
 
+import copy
 import threading
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
-from typing import Any
-from xml.etree import ElementTree
+from typing import Any, Self
 
-import numpy as np
 import rasterio
 from affine import Affine
 from pyproj import CRS
@@ -16,7 +15,8 @@ from pyproj import CRS
 from roadgraph.core.crs import as_crs
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, existing
-from roadgraph.raster.evidence import image_frame
+from roadgraph.raster.evidence import Window, image_frame
+from roadgraph.raster.mosaic import Mosaic, describe_file
 
 RASTER_SUFFIXES = (".tif", ".tiff", ".vrt", ".png", ".jpg", ".jpeg", ".jp2", ".bmp", ".img")
 #: A tag on the files that we write in a plain frame: their transform is in metres although they have no CRS.
@@ -30,6 +30,21 @@ def open_dataset(name: Any, mode: str = "r", **options: Any) -> Any:
     with _OPENING, warnings.catch_warnings():
         warnings.simplefilter("ignore", rasterio.errors.NotGeoreferencedWarning)
         return rasterio.open(name, mode, **options)
+
+
+@contextmanager
+def _reading(path: Path, name: str) -> Iterator[Any]:
+    """Open a dataset; a failure to read, then or later, names the path."""
+    try:
+        # GDAL's shortcut for whole PNGs reads a truncated one without complaint. Listing the folder at
+        # each opening is slow among thousands of tiles; without that, GDAL asks for each side file by name.
+        with (
+            rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO", GDAL_DISABLE_READDIR_ON_OPEN=name != str(path)),
+            open_dataset(name) as dataset,
+        ):
+            yield dataset
+    except rasterio.errors.RasterioError as error:
+        raise InputError(f"Cannot read {path} as a raster: {error.__cause__ or error}") from error
 
 
 def raster_files(folder: Path) -> list[Path]:
@@ -49,25 +64,33 @@ class RasterSource:
 
     def __init__(self, path: FilePath) -> None:
         self.path = existing(path).resolve()
-        self._name = str(self.path)
+        self._mosaic: Mosaic | None = None
+        self._files: list[Path] = []
         if self.path.is_dir():
-            self._name = _mosaic([file for file in raster_files(self.path) if file.suffix.lower() != ".vrt"])
-        with self.open() as dataset:
-            self._files = [Path(name) for name in dataset.files if not name.startswith("<")]
-            if not dataset.count:
-                raise InputError(f"{path} has no raster bands.")
+            parts = [file for file in raster_files(self.path) if file.suffix.lower() != ".vrt"]
+            self._mosaic = Mosaic(parts, [self._note(part) for part in parts])
+        else:
+            self._note(self.path)
         if absent := [file for file in self._files if not file.exists()]:
             raise InputError(f"{path} refers to {absent[0]}, which is not a file on this machine.")
 
-    @contextmanager
-    def open(self) -> Iterator[Any]:
-        """Open as a rasterio dataset; a failure to read, then or later, names the file."""
-        try:
-            # GDAL's shortcut for whole PNGs reads a truncated one without complaint.
-            with rasterio.Env(GDAL_PNG_WHOLE_IMAGE_OPTIM="NO"), open_dataset(self._name) as dataset:
-                yield dataset
-        except rasterio.errors.RasterioError as error:
-            raise InputError(f"Cannot read {self.path} as a raster: {error.__cause__ or error}") from error
+    def _note(self, file: Path) -> dict[str, Any]:
+        with _reading(file, str(file)) as dataset:
+            if not dataset.count:
+                raise InputError(f"{file} has no raster bands.")
+            self._files += map(Path, dataset.files)
+            return describe_file(dataset)
+
+    def near(self, window: Window) -> Self:
+        """Give a source that agrees with this inside a window, and is cheap to open and to send."""
+        part = copy.copy(self)
+        part._files, part._mosaic = [], self._mosaic and self._mosaic.near(window)
+        return part
+
+    def open(self, window: Window | None = None) -> AbstractContextManager[Any]:
+        """Open as a rasterio dataset, to be read anywhere or only inside a window."""
+        mosaic = self._mosaic if window is None else self.near(window)._mosaic
+        return _reading(self.path, str(self.path) if mosaic is None else mosaic.vrt())
 
     def identity(self) -> str:
         """Describe every file behind the raster in a way that any change to one alters."""
@@ -79,7 +102,7 @@ class RasterSource:
 
         `crs` names the system of a file that has a transform but declares none, as with a world file.
         """
-        with self.open() as dataset:
+        with self.open(Window(0, 0, 0, 0)) as dataset:
             transform, declared = dataset.transform, as_crs(dataset.crs.to_wkt() if dataset.crs else None)
             plain, unrectified = PLAIN_FRAME_TAG in dataset.tags(), bool(dataset.gcps[0] or dataset.rpcs)
         crs = as_crs(crs)
@@ -100,64 +123,3 @@ class RasterSource:
             f"{self.path} is not georeferenced; give {cure}its metres per pixel "
             "(resolution_m=, --resolution)."
         )
-
-
-def _mosaic(files: list[Path]) -> str:
-    """Describe GeoTIFFs on one grid as a VRT, in which gaps between them are no-data."""
-    profiles = []
-    for file in files:
-        with RasterSource(file).open() as dataset:
-            profiles.append({**dataset.profile, "colours": dataset.colorinterp})
-    if not files or any(not profile["crs"] for profile in profiles):
-        raise InputError(
-            "A folder is read as one scene, so every file in it needs a georeference; "
-            "for independent chips use --each, or extract_each."
-        )
-    first = profiles[0]
-    corners = []
-    for file, profile in zip(files, profiles, strict=True):
-        a, b, column, d, e, row = (~first["transform"] @ profile["transform"])[:6]
-        drift = max(abs(a - 1), abs(b), abs(d), abs(e - 1)) * max(profile["width"], profile["height"])
-        if drift > 0.5 or any(profile[key] != first[key] for key in ("crs", "count", "dtype")):
-            raise InputError(
-                f"{file.name} differs from {files[0].name} in its CRS, pixel size, bands or type; "
-                "warp them to one grid, or treat them as independent chips with --each."
-            )
-        corners.append((round(column), round(row)))
-    origin = np.min(corners, axis=0)
-    sizes = np.array([(profile["width"], profile["height"]) for profile in profiles])
-    places = np.hstack([corners - origin, sizes])
-    width, height = (places[:, :2] + sizes).max(axis=0)
-
-    root = ElementTree.Element("VRTDataset", rasterXSize=str(width), rasterYSize=str(height))
-    ElementTree.SubElement(root, "SRS").text = first["crs"].to_wkt()
-    transform = first["transform"] @ Affine.translation(*origin.tolist())
-    ElementTree.SubElement(root, "GeoTransform").text = ", ".join(map(repr, transform.to_gdal()))
-    data_type = rasterio.dtypes.typename_fwd[rasterio.dtypes.dtype_rev[first["dtype"]]]
-    for number, colour in enumerate(first["colours"], 1):
-        band = ElementTree.SubElement(root, "VRTRasterBand", dataType=data_type, band=str(number))
-        ElementTree.SubElement(band, "ColorInterp").text = colour.name
-        _add_sources(band, files, places, str(number))
-    mask = ElementTree.SubElement(ElementTree.SubElement(root, "MaskBand"), "VRTRasterBand", dataType="Byte")
-    # A mask's no-data value of 0 is also its background, so there the files' extents say what is covered.
-    extents_only = first["count"] == 1 and first["nodata"] == 0
-    _add_sources(mask, files, places, "1" if extents_only else "mask,1", constant=extents_only)
-    return ElementTree.tostring(root, encoding="unicode")
-
-
-def _add_sources(
-    band: ElementTree.Element, files: list[Path], places: Any, number: str, constant: bool = False
-) -> None:
-    for file, (left, top, width, height) in zip(files, places.astype(str).tolist(), strict=True):
-        source = ElementTree.SubElement(band, "ComplexSource")
-        ElementTree.SubElement(source, "SourceFilename", relativeToVRT="0").text = str(file)
-        ElementTree.SubElement(source, "SourceBand").text = number
-        ElementTree.SubElement(source, "SrcRect", xOff="0", yOff="0", xSize=width, ySize=height)
-        ElementTree.SubElement(source, "DstRect", xOff=left, yOff=top, xSize=width, ySize=height)
-        if constant:
-            ElementTree.SubElement(source, "ScaleRatio").text = "0"
-            ElementTree.SubElement(source, "ScaleOffset").text = "255"
-        elif number.startswith("mask"):
-            ElementTree.SubElement(source, "NODATA").text = "0"
-        else:  # Where files overlap, one's blank border must not hide the other.
-            ElementTree.SubElement(source, "UseMaskBand").text = "true"

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import rasterio
 from rasterio.errors import RasterioIOError
 
 from roadgraph.core.arrays import Array
@@ -58,7 +59,10 @@ def write_mask(
     tags = {FULL_SCALE_TAG: 255} | ({PLAIN_FRAME_TAG: 1} if evidence.crs is None else {})
     with atomic(path) as draft:
         try:
-            with open_dataset(draft, "w", **profile, **layout, **place) as file:
+            with (
+                rasterio.Env(GDAL_TIFF_INTERNAL_MASK=True),  # Before GDAL 3.9, the mask is a second file.
+                open_dataset(draft, "w", **profile, **layout, **place) as file,
+            ):
                 file.update_tags(**tags)
                 if palette is not None:
                     file.write_colormap(1, dict(palette))
@@ -66,6 +70,8 @@ def write_mask(
             _read_back(draft, written)
         except RasterioIOError as error:
             raise OSError(f"Cannot write {path}. Is the disk full? ({error.__cause__ or error})") from error
+    for suffix in (".aux.xml", ".ovr", ".msk"):  # GDAL would take an older raster's for this one's.
+        Path(f"{path}{suffix}").expanduser().unlink(missing_ok=True)
 
 
 def _read_back(draft: Path, written: Mapping[Window, tuple[int, int]]) -> None:

@@ -189,3 +189,46 @@ def test_a_truncated_png_is_refused(tmp_path):
 def test_pixels_in_degrees_need_their_system():
     with pytest.raises(rg.InputError, match="degrees"):
         rg.from_mask(ROAD, transform=Affine(1e-5, 0, 8, 0, -1e-5, 47))
+
+
+def halves(folder, values, **options):
+    for left in (0, 100):
+        geotiff(
+            folder / f"{left}.tif",
+            values[:, left : left + 100],
+            PLACE @ Affine.translation(left, 0),
+            **options,
+        )
+    return folder
+
+
+def test_a_folder_keeps_its_palette(tmp_path):
+    folder = halves(tmp_path, (~ROAD).astype(np.uint8), palette={0: (255, 255, 255), 1: (0, 0, 0)})
+    assert lengths(rg.from_mask(folder, tiling=rg.Tiling(32))) == CLEAN
+
+
+def test_a_declared_scale_gives_the_probabilities(tmp_path):
+    halves(tmp_path, np.where(ROAD, 8000, 400).astype(np.uint16))
+    for file in tmp_path.iterdir():
+        with open_dataset(file, "r+") as dataset:
+            dataset.scales = [1e-4]
+    for mask in (tmp_path, tmp_path / "0.tif"):
+        assert np.unique(rg.open_mask(mask).load().values) == pytest.approx([0.04, 0.8], abs=0.003)
+
+
+def test_an_older_rasters_side_file_does_not_move_the_new_one(tmp_path):
+    path = geotiff(tmp_path / "m.tif", ROAD.astype(np.uint8), crs=32610, profile="BASELINE")
+    assert (tmp_path / "m.tif.aux.xml").exists()
+    rg.write_mask(rg.Raster(ROAD, PLACE, 32633), path)
+    assert rg.open_mask(path).crs.to_epsg() == 32633
+
+
+@pytest.mark.parametrize("crs", [3857, 4326])
+def test_widths_are_true_far_from_the_middle_of_a_tall_raster(crs):
+    mask = np.zeros((40_000, 80), bool)
+    mask[10:110, 36:44] = mask[-110:-10, 36:44] = True
+    place = Affine(20, 0, 0, 0, -20, 9e6) if crs == 3857 else Affine(2e-4, 0, 0, 0, -1e-4, 63)
+    edges = rg.from_mask(mask, transform=place, crs=crs).edges
+    latitude = np.radians(edges.centroid.to_crs(4326).y.to_numpy())
+    pixel_m = (20 if crs == 3857 else 2e-4 * 111_320) * np.cos(latitude)
+    assert edges.width_m.to_numpy() == pytest.approx(8 * pixel_m, rel=0.01)
