@@ -13,7 +13,6 @@ import pandas as pd
 import roadgraph as rg
 from benchmarks.common import data_folder, markdown
 from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
-from roadgraph.descriptors.table import PAPER, paper_descriptors
 from roadgraph.grading.forest import boost
 from roadgraph.grading.heads import Example
 from roadgraph.grading.labels import grade_codes
@@ -108,10 +107,7 @@ def report_paper(places: Places) -> None:
     """Score the same trees on only the descriptors of the paper's Table 5."""
     for k, title in enumerate(("OSM geometry", "traced")):
         graphs = {name: examples[k].graph for name, examples in places.items()}
-        rows = {
-            name: paper_descriptors(graphs[name], places[name][k].context.network)[list(PAPER)]
-            for name in places
-        }
+        rows = {name: rg.describe(graph, context=False) for name, graph in graphs.items()}
         tables = []
         for names in hold_outs(places):
             others = [graphs[name] for name in places if name not in names]

@@ -5,11 +5,10 @@ from typing import NamedTuple
 import numpy as np
 import shapely
 
-from roadgraph.core.arrays import Array, offsets_of, run_starts
-from roadgraph.core.jit import kernel
-from roadgraph.core.paths import Arcs, dijkstra, new_search
-from roadgraph.descriptors.network import Network
-from roadgraph.descriptors.surroundings import bin_points
+from roadgraph.core.arrays import Array, offsets_of
+from roadgraph.descriptors.network import LINK_M, Network, greatest_in
+from roadgraph.descriptors.surroundings import bin_samples
+from roadgraph.descriptors.trips import count_trips
 
 #: The detour that a driver accepts to avoid a right-angled turn.
 TURN_M = 120.0
@@ -25,7 +24,7 @@ class Traffic(NamedTuple):
 
     #: The trips that pass along each segment.
     trips: Array
-    #: The trips that take each of the network's turns.
+    #: The trips that take each of the network's turns, in its own direction.
     turning: Array
     #: The farthest that any trip on each segment is from both of its ends, in units of cost.
     reach: Array
@@ -51,19 +50,24 @@ def simulate_traffic(
     1
     """
     turns, cost = network.turns, network.length * pace
-    # The search runs over walks along segments, each named by the end that it leaves by.
-    indptr = offsets_of(np.bincount(turns.source, minlength=network.ends.size))
-    arcs = Arcs(indptr, turns.target ^ 1, turns.source, np.ones(len(turns.source), bool))
     weight = (cost[turns.source >> 1] + cost[turns.target >> 1]) / 2 + turns.metres
     weight += TURN_M * np.maximum(turns.degrees - 10, 0) / 80
     if demand is None:
         demand = network.length + _BEYOND_M * network.at_border[network.ends].sum(axis=1)
     origins, origin_m = _origins(network, radius, demand / network.length)
-    trips, turning, reach = _route(arcs, weight, origins, origin_m / 1000, demand, float(radius))
-    # A turn and its reverse are one stream of traffic.
-    low, high = np.minimum(turns.source, turns.target), np.maximum(turns.source, turns.target)
-    stream = np.unique(low * network.ends.size + high, return_inverse=True)[1]
-    return Traffic(trips, np.bincount(stream, turning)[stream], reach)
+    # The search runs over walks along segments, each named by the end that it leaves by.
+    turning, reach = count_trips(
+        offsets_of(np.bincount(turns.source, minlength=network.ends.size)),
+        turns.target ^ 1,
+        weight,
+        floor=LINK_M * float(np.min(pace)),
+        radius=radius,
+        origins=origins,
+        sent=origin_m / 1000,
+        attraction=demand,
+    )
+    trips = np.bincount(turns.target >> 1, turning, len(network))
+    return Traffic(trips, turning, reach)
 
 
 def leaves_town(network: Network) -> Array:
@@ -80,41 +84,9 @@ def _origins(network: Network, radius: float, boost: Array) -> tuple[Array, Arra
     if len(network) <= _EXACT_SEGMENTS:
         return np.arange(len(network)), network.length * boost
     samples = network.samples
-    spread = np.sqrt(np.cov(samples.xy.T, aweights=samples.weight, ddof=0).trace())
-    size = max(min(radius, 1.5 * spread) / _ORIGINS_PER_RADIUS, 1.0)
-    cell, _, centroid = bin_points(samples.xy, samples.weight, size)
-    order = np.lexsort((np.hypot(*(samples.xy - centroid[cell]).T), cell))
-    chosen = samples.segment[order[run_starts(cell[order])]]
+    spread = np.sqrt(np.average(np.square(network.centred).sum(axis=0), weights=samples.weight))
+    cell, keys, centroid = bin_samples(network, max(min(radius, 1.5 * spread) / _ORIGINS_PER_RADIUS, 1.0))
+    x, y = (samples.xy - centroid.take(cell, axis=0)).T
+    chosen = samples.segment[greatest_in(cell, len(keys), -(x * x + y * y), x)]
     metres = np.bincount(chosen, np.bincount(cell, samples.weight * boost[samples.segment]))
     return np.flatnonzero(metres), metres[metres > 0]
-
-
-@kernel
-def _route(
-    arcs: Arcs, weight: Array, origins: Array, origin_trips: Array, attraction: Array, radius: float
-) -> tuple[Array, Array, Array]:
-    search, count = new_search(arcs), len(attraction)
-    cost, via, order = search.cost, search.via, search.order
-    trips, turning, reach = np.zeros(count), np.zeros(len(weight)), np.zeros(count)
-    load, farthest = np.zeros(2 * count), np.zeros(2 * count)
-    sources, start = np.zeros(2, np.int64), np.zeros(2)
-    for k in range(len(origins)):
-        sources[0], sources[1] = 2 * origins[k], 2 * origins[k] + 1
-        reached, total = dijkstra(arcs, weight, sources, start, radius, search), 0.0
-        for walk in order[:reached]:
-            arrives = cost[walk] > 0 and cost[walk] <= cost[walk ^ 1]  # The cheaper way into its segment.
-            load[walk] = attraction[walk >> 1] / cost[walk] if arrives else 0.0
-            farthest[walk] = cost[walk] if arrives else 0.0
-            total += load[walk] * cost[walk]
-        for rank in range(reached - 1, -1, -1):
-            walk = order[rank]
-            if via[walk] < 0 or load[walk] == 0:
-                continue
-            passing = 2 * cost[walk] * load[walk] * origin_trips[k] / total
-            trips[walk >> 1] += passing
-            turning[via[walk]] += passing
-            reach[walk >> 1] = max(reach[walk >> 1], min(cost[walk], farthest[walk] - cost[walk]))
-            before = arcs.edge[via[walk]]
-            load[before] += load[walk]
-            farthest[before] = max(farthest[before], farthest[walk])
-    return trips, turning, reach

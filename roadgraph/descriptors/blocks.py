@@ -8,6 +8,11 @@ from roadgraph.core.lines import Lines
 from roadgraph.core.paths import label_components
 
 
+def anticlockwise(node: Array, heading: Array) -> Array:
+    """Order line ends by their node, and round each node by their heading."""
+    return np.argsort(8.0 * node + np.arctan2(heading[:, 1], heading[:, 0]), kind="stable")
+
+
 def blocks_beside(lines: Lines, ends: Array) -> tuple[Array, Array]:
     """Give the (n, 2) area and perimeter of the blocks to the left and right of each line.
 
@@ -21,8 +26,9 @@ def blocks_beside(lines: Lines, ends: Array) -> tuple[Array, Array]:
     >>> area.tolist(), perimeter.tolist()
     ([[600.0, -600.0]], [[100.0, 100.0]])
     """
-    node, heading = ends.ravel(), lines.headings(1.0).reshape(-1, 2)
-    order = np.lexsort((np.arctan2(heading[:, 1], heading[:, 0]), node))
+    node = ends.ravel()
+    # The arms of a traced fork may share their first metres, so where they lead settles a tie.
+    order = anticlockwise(node, (lines.headings(1.0) + 1e-4 * lines.headings(30.0)).reshape(-1, 2))
     clockwise = np.roll(order, 1)
     first = np.flatnonzero(run_starts(node[order]))
     clockwise[first] = order[np.roll(first, -1) - 1]

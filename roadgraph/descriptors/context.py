@@ -1,76 +1,108 @@
 """Context descriptors: each segment's place in the network. ``docs/descriptors.md`` defines them."""
 
 from collections.abc import Iterable
-from functools import cached_property
+from contextlib import AbstractContextManager
+from functools import partial
 
 import numpy as np
 import pandas as pd
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.workers import spread, together, workers
 from roadgraph.descriptors.betweenness import Traffic, leaves_town, simulate_traffic
 from roadgraph.descriptors.blocks import dead_end_length
 from roadgraph.descriptors.network import Network
 from roadgraph.descriptors.shape import bends, straightness
-from roadgraph.descriptors.surroundings import Beside, Neighbourhood, look_beside
+from roadgraph.descriptors.surroundings import Neighbourhood, look_beside
 
 Columns = dict[str, Array]
 
-_AREA_RADII_M = {"200m": 200.0, "600m": 600.0, "2km": 2000.0, "7km": 7000.0}
+#: Describing and grading take about 3 kB an edge.
+MAX_EDGES = 3_000_000
+_AREA_RADII_M = {"200m": 200.0, "600m": 600.0, "2km": 2000.0}
 _MINOR_STROKE_M = 500.0
 _ISLAND_M2 = 1200.0
+_THREADED_EDGES = 1500
+
+
+def workers_for(graph: RoadGraph) -> AbstractContextManager[None]:
+    """Hold a small graph's work to one thread, and refuse a graph that is too large."""
+    if (count := len(graph.ends)) > MAX_EDGES:
+        raise InputError(
+            f"{count:,} edges is more than the {MAX_EDGES:,} described or graded at once; clip the graph."
+        )
+    return workers(1 if count < _THREADED_EDGES else None)
 
 
 class Context:
-    """The measures of one graph, each worked out once and when first asked for."""
+    """The measures of a graph that has at least one edge.
+
+    Attributes
+    ----------
+    table
+        Every context descriptor, with a row per segment of `network`.
+    beside
+        Parallel roads and flyovers.
+    route
+        For each segment end, the end by which most of its traffic goes on.
+    """
 
     def __init__(self, graph: RoadGraph) -> None:
-        self.network = Network.of(graph)
-        self.nearby = {name: Neighbourhood(self.network, radius) for name, radius in _AREA_RADII_M.items()}
+        with workers_for(graph):
+            self.network = network = Network.of(graph)
+            self.stroke_m = network.stroke_sum(network.length)
+            self.table = self._measure()
 
-    @cached_property
-    def beside(self) -> Beside:
-        """Parallel roads and flyovers."""
-        return look_beside(self.network)
-
-    @cached_property
-    def stroke_m(self) -> Array:
-        """The length of each segment's stroke."""
-        return self.network.stroke_sum(self.network.length)
-
-    @cached_property
-    def route(self) -> Array:
-        """For each segment end, the end by which most of its traffic goes on."""
-        return self.network.best_turn(self._traffic["4km"].turning + self._traffic["15km"].turning)
-
-    @cached_property
-    def _traffic(self) -> dict[str, Traffic]:
-        return {f"{km}km": simulate_traffic(self.network, 1000 * km) for km in (1, 4, 15)}
-
-    @cached_property
-    def table(self) -> pd.DataFrame:
-        """Every context descriptor, with a row per segment."""
+    def _measure(self) -> pd.DataFrame:
+        """Work in stages, each of jobs that need only the stages before, with the longest first."""
         network = self.network
-        turning, sharpest, _ = bends(network.lines)
+        self.beside, (traffic, self.route), (self.nearby, density), shape, leaves = together(
+            partial(look_beside, network),
+            self._plain_traffic,
+            self._density,
+            partial(bends, network.lines),
+            partial(leaves_town, network),
+        )
         dead_end = dead_end_length(network.ends, network.length, network.at_border)
-        columns = {
+        averaged, strokes, *plain, segments = together(
+            lambda: self._averaged(self._rates(shape[0], shape[1], dead_end)),
+            self._strokes,
+            *(partial(self._traffic_columns, *each) for each in traffic.items()),
+            lambda: self._segments(shape[0], dead_end) | self._blocks(),
+        )
+        informed = self._informed_traffic(averaged, density["density_600m"], leaves)
+        last = spread(lambda each: self._traffic_columns(*each), informed.items())
+        parts = [segments, density, strokes, averaged, *plain, *last]
+        columns = {name: values for part in parts for name, values in part.items()}
+        table = np.empty((len(columns), len(network)), np.float32)
+        spread(lambda pair: np.copyto(*pair), zip(table, columns.values(), strict=True))
+        return pd.DataFrame(table.T, columns=list(columns), copy=False)
+
+    def _plain_traffic(self) -> tuple[dict[str, Traffic], Array]:
+        network = self.network
+        traffic = {f"{km}km": simulate_traffic(network, 1000 * km) for km in (1, 4, 15)}
+        turning = network.turns.both_ways(traffic["4km"].turning + traffic["15km"].turning)
+        return traffic, network.best_turn(turning.astype(np.float32))  # Rounded, so that equal streams tie.
+
+    def _density(self) -> tuple[dict[str, Neighbourhood], Columns]:
+        nearby = {name: Neighbourhood(self.network, radius) for name, radius in _AREA_RADII_M.items()}
+        columns = {f"density_{name}": each.density() for name, each in nearby.items()}
+        return nearby, columns | {"in_view": nearby["2km"].in_view()}
+
+    def _segments(self, turning: Array, dead_end: Array) -> Columns:
+        network = self.network
+        return {
             "segment_m": network.length,
             "segment_straightness": straightness(network.lines),
             "segment_curvature": 1000 * turning / network.length,
-            "arms_min": network.degree.min(axis=1),
-            "arms_max": network.degree.max(axis=1),
+            "arms_min": np.minimum(*network.degree.T),
+            "arms_max": np.maximum(*network.degree.T),
             "dead_end_m": dead_end,
             "parallel_share": self.beside.parallel_share,
             "parallel_gap_m": self.beside.parallel_gap,
-            **self._blocks(),
-            **{f"density_{name}": self.nearby[name].density() for name in ("200m", "600m", "2km")},
-            "in_view": self.nearby["2km"].in_view(),
-            **self._strokes(),
-            **self._averaged(self._rates(turning, sharpest, dead_end)),
         }
-        for label, traffic in (self._traffic | self._informed_traffic(columns)).items():
-            columns |= self.traffic_columns(traffic, label)
-        return pd.DataFrame(columns, dtype=np.float32)
 
     def _blocks(self) -> Columns:
         area, perimeter = self.network.block_area, self.network.block_perimeter
@@ -167,21 +199,21 @@ class Context:
             columns[f"relative_{name}"] = (columns[f"{name}_2km"] + 1) / (columns[f"district_{name}"] + 1)
         return columns
 
-    def _informed_traffic(self, columns: Columns) -> dict[str, Traffic]:
+    def _informed_traffic(self, columns: Columns, density: Array, leaves: Array) -> dict[str, Traffic]:
         """Route trips at speeds that suit each road's shape, and between built-up places and the outside."""
         network = self.network
         pace = (1 + columns["turning_300m"].clip(0, 600) / 400) * (
             1 + columns["junctions_300m"].clip(0, 15) / 20
         )
         pace *= (1 - 0.3 * columns["parallel_300m"]) / 3.75
-        built_up = np.minimum(network.length, 150) * np.clip(columns["density_600m"] / 7, 0.15, 2)
-        outside = 4 * np.minimum(self.stroke_m, 5000) * leaves_town(network)
+        built_up = np.minimum(network.length, 150) * np.clip(density / 7, 0.15, 2)
+        outside = 4 * np.minimum(self.stroke_m, 5000) * leaves
         return {
             "easy": simulate_traffic(network, 3200, pace=pace),
             "region": simulate_traffic(network, 40_000, demand=built_up + outside),
         }
 
-    def traffic_columns(self, traffic: Traffic, label: str) -> Columns:
+    def _traffic_columns(self, label: str, traffic: Traffic) -> Columns:
         """Describe traffic on each segment, along its road, and against the roads round it."""
         network = self.network
         trips = traffic.trips + 0.01

@@ -12,6 +12,7 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts, unit
@@ -19,7 +20,7 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import follow_chains, label_components, pair_ends
-from roadgraph.descriptors.blocks import blocks_beside
+from roadgraph.descriptors.blocks import anticlockwise, blocks_beside
 
 #: A stretch between two nodes that is shorter than this lies inside a junction.
 LINK_M = 16.0
@@ -40,6 +41,12 @@ class Turns(NamedTuple):
     degrees: Array
     #: The distance across the junction.
     metres: Array
+
+    def both_ways(self, counts: Array) -> Array:
+        """Add to each turn's count that of its reverse."""
+        pair = (np.minimum(self.source, self.target) << 32) + np.maximum(self.source, self.target)
+        stream = pd.factorize(pair)[0]
+        return np.bincount(stream, counts)[stream]
 
 
 class Samples(NamedTuple):
@@ -97,7 +104,8 @@ class Network:
         junction = label_components(nodes[inner], len(graph.xy))
 
         roads, ends = lines.take(~inner), junction[nodes[~inner]]
-        turns = _turns(roads, ends)
+        tip, outer, heading = _arms(roads)
+        turns = _turns(ends, tip, outer, heading)
         degree = np.bincount(ends.ravel())[ends.ravel()]
         allowed = np.flatnonzero((turns.degrees < STROKE_DEGREES) | (degree[turns.source] == 2))
         allowed = allowed[np.argsort(turns.degrees[allowed], kind="stable")]
@@ -108,7 +116,7 @@ class Network:
         segment = np.cumsum(~inner) - 1
         stroke_m = np.bincount(stroke, roads.length)[stroke]
         inside = junction[nodes[inner, 0]]
-        segment[inner] = _hosts(lines.take(inner), inside, roads, ends, stroke_m)
+        segment[inner] = _hosts(lines.take(inner), inside, roads, ends, outer, stroke_m)
         return cls(
             lines=roads,
             ends=ends,
@@ -142,6 +150,12 @@ class Network:
         """Points along the segments."""
         segment, along, weight = self.lines.sample(_SAMPLE_M)
         return Samples(segment, along, np.maximum(weight, 1e-6), self.lines.interpolate(segment, along))
+
+    @cached_property
+    def centred(self) -> Array:
+        """The (2, n) offsets of the samples from their centre of mass."""
+        samples = self.samples
+        return np.array([axis - np.average(axis, weights=samples.weight) for axis in samples.xy.T])
 
     @cached_property
     def middle(self) -> Array:
@@ -215,11 +229,25 @@ class Network:
 
     def best_turn(self, merit: Array) -> Array:
         """Give each end the target of its turn of greatest merit, or -1 if none is above 0."""
-        order = np.lexsort((self.turns.degrees, -merit, self.turns.source))
-        best = order[run_starts(self.turns.source[order]) & (merit[order] > 0)]
-        onward = np.full(self.ends.size, -1)
-        onward[self.turns.source[best]] = self.turns.target[best]
-        return onward
+        best = greatest_in(self.turns.source, self.ends.size, merit.astype(np.float64), -self.turns.degrees)
+        return np.where(np.append(merit, 0)[best] > 0, np.append(self.turns.target, -1)[best], -1)
+
+
+@kernel
+def greatest_in(group: Array, count: int, merit: Array, then: Array) -> Array:
+    """Give the position of each group's greatest `merit`, with ties settled by `then`; -1 if it is empty.
+
+    Examples
+    --------
+    >>> greatest_in(np.array([0, 0, 2]), 3, np.array([1.0, 1.0, 0.0]), np.array([3.0, 4.0, 0.0])).tolist()
+    [1, -1, 2]
+    """
+    best = np.full(count, -1)
+    for k in range(len(group)):
+        rival = best[group[k]]
+        if rival < 0 or merit[k] > merit[rival] or (merit[k] == merit[rival] and then[k] > then[rival]):
+            best[group[k]] = k
+    return best
 
 
 def angle_between(a: Array, b: Array) -> Array:
@@ -261,11 +289,10 @@ def _ends_at(junction: Array, wanted: Array, facing: Array | None = None) -> tup
     return row, first + rank
 
 
-def _turns(lines: Lines, ends: Array) -> Turns:
+def _turns(ends: Array, tip: Array, outer: Array, heading: Array) -> Turns:
     """List the turns. A turn's angle includes the swerve to a road that is offset to one side."""
-    tip, outer, heading = _arms(lines)
     junction = ends.ravel()
-    order = np.lexsort((np.arctan2(heading[:, 1], heading[:, 0]), junction))
+    order = anticlockwise(junction, heading)
     source, position = _ends_at(junction[order], junction, np.argsort(order))
     target = order[position]
     source, target = source[source != target], target[source != target]
@@ -276,12 +303,12 @@ def _turns(lines: Lines, ends: Array) -> Turns:
     return Turns(source, target, np.minimum(degrees, 180).round(4), np.hypot(*across.T))
 
 
-def _hosts(links: Lines, junction: Array, roads: Lines, ends: Array, stroke_m: Array) -> Array:
+def _hosts(links: Lines, junction: Array, roads: Lines, ends: Array, outer: Array, stroke_m: Array) -> Array:
     """Give each line inside a junction the longest road in line with it, or else the longest there."""
     order = np.argsort(ends.ravel(), kind="stable")
     link, position = _ends_at(ends.ravel()[order], junction)
     end = order[position]
-    towards = _arms(roads)[1][end] - ((links.first + links.last) / 2)[link]
+    towards = outer[end] - ((links.first + links.last) / 2)[link]
     in_line = np.abs(angle_between((links.last - links.first)[link], towards) - 90) > 70
     ranked = np.lexsort((-roads.length[end >> 1], -stroke_m[end >> 1], ~in_line, link))
     host: Array = end[ranked[run_starts(link[ranked])]] >> 1

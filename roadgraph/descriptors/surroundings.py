@@ -3,30 +3,30 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import shapely
 
-from roadgraph.core.arrays import Array, run_starts, unit
+from roadgraph.core.arrays import Array, unit
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
-from roadgraph.descriptors.network import Network
+from roadgraph.descriptors.network import Network, greatest_in
 
 #: The farthest that a parallel carriageway can lie.
 PARALLEL_M = 42.0
 _CELLS_PER_RADIUS = 3
 
 
-def bin_points(xy: Array, weight: Array, size: float) -> tuple[Array, Array, Array]:
-    """Group points in square cells; give each point's cell, and each cell's sorted key and centroid.
+def bin_samples(network: Network, size: float) -> tuple[Array, Array, Array]:
+    """Group the samples in square cells; give each one's cell, and each cell's sorted key and centroid.
 
-    The grid is centred on the points, so that it moves and flips with them. A key is the cell's
+    The grid is centred on the roads, so that it moves and flips with them. A key is the cell's
     column times 2**32 plus its row.
     """
-    x, y = (xy - np.average(xy, axis=0, weights=weight)).T
-    keys = (np.rint(x / size).astype(np.int64) << 32) + np.rint(y / size).astype(np.int64)
-    keys, cell = np.unique(keys, return_inverse=True)
-    centroid = np.column_stack([np.bincount(cell, axis * weight) for axis in xy.T])
-    return cell, keys, centroid / np.bincount(cell, weight)[:, None]
+    (x, y), samples = np.rint(network.centred / size).astype(np.int64), network.samples
+    cell, keys = pd.factorize((x << 32) + y, sort=True)
+    centroid = np.column_stack([np.bincount(cell, axis * samples.weight) for axis in samples.xy.T])
+    return cell, keys, centroid / np.bincount(cell, samples.weight)[:, None]
 
 
 class Neighbourhood:
@@ -34,10 +34,7 @@ class Neighbourhood:
 
     def __init__(self, network: Network, radius_m: float) -> None:
         self._network, self._radius = network, radius_m
-        samples = network.samples
-        self._cell, self._keys, self._xy = bin_points(
-            samples.xy, samples.weight, radius_m / _CELLS_PER_RADIUS
-        )
+        self._cell, self._keys, self._xy = bin_samples(network, radius_m / _CELLS_PER_RADIUS)
 
     def _sums(self, values: Array) -> Array:
         samples = self._network.samples
@@ -68,7 +65,7 @@ class Neighbourhood:
             x, y = (axis.ravel() for axis in np.meshgrid(steps, steps))
             weight = np.maximum(1 - x**2 - y**2, 0)
             probes = self._xy[near, :1] + x * self._radius, self._xy[near, 1:] + y * self._radius
-            share[near] = shapely.contains_xy(footprint, *probes) @ weight / weight.sum()
+            share[near] = np.average(shapely.contains_xy(footprint, *probes), axis=1, weights=weight)
         return share
 
 
@@ -102,8 +99,8 @@ def look_beside(network: Network) -> Beside:
 
     abreast = np.abs(_cross(ahead, offset)) > 0.9 * distance
     parallel = np.flatnonzero((np.abs(sine) < 0.34) & abreast & (distance > 1))
-    parallel = parallel[np.lexsort((distance[parallel], point[parallel]))]
-    nearest = parallel[run_starts(point[parallel])]
+    nearest = greatest_in(point[parallel], len(samples.xy), -distance[parallel], -line[parallel] * 1.0)
+    nearest = parallel[nearest[nearest >= 0]]
     twin, gap = np.full(len(samples.xy), -1), np.zeros(len(samples.xy))
     twin[point[nearest]], gap[point[nearest]] = line[nearest], distance[nearest]
     share = network.segment_mean(twin >= 0)

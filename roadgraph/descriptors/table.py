@@ -8,7 +8,8 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
-from roadgraph.descriptors.context import Context
+from roadgraph.core.workers import together
+from roadgraph.descriptors.context import Context, workers_for
 from roadgraph.descriptors.network import Network
 from roadgraph.descriptors.shape import bends, straightness
 from roadgraph.descriptors.surroundings import Neighbourhood
@@ -63,22 +64,29 @@ def describe(graph: RoadGraph | FilePath, *, context: bool = True) -> pd.DataFra
     if graph.is_empty:
         road = RoadGraph.from_lines([shapely.LineString([(0, 0), (100, 0)])])
         return describe(road, context=context).iloc[:0]
-    return describe_with(graph, Context(graph)) if context else paper_descriptors(graph, Network.of(graph))
+    with workers_for(graph):
+        if context:
+            return describe_with(graph, Context(graph))
+        return _paper(graph, *together(lambda: _density(Network.of(graph)), lambda: bends(graph.lines)))
 
 
-def describe_with(graph: RoadGraph, measures: Context) -> pd.DataFrame:
+def describe_with(graph: RoadGraph, context: Context) -> pd.DataFrame:
     """Give the whole table, from a context that is already at hand."""
-    paper = paper_descriptors(graph, measures.network)
-    traffic = pd.DataFrame({name: measured(graph, name) for name in MEASURED[1:]}, paper.index)
-    return pd.concat(
-        [paper, traffic, measures.table.take(measures.network.of_edge).set_axis(paper.index)], axis=1
+    network, ids = context.network, graph.edges.index
+    shape, density, rest = together(
+        lambda: bends(graph.lines), lambda: _density(network), lambda: context.table.take(network.of_edge)
     )
+    traffic = pd.DataFrame({name: measured(graph, name) for name in MEASURED[1:]}, ids)
+    return pd.concat([_paper(graph, density, shape), traffic, rest.set_axis(ids)], axis=1)
 
 
-def paper_descriptors(graph: RoadGraph, network: Network) -> pd.DataFrame:
+def _density(network: Network) -> Array:
+    return Neighbourhood(network, DENSITY_RADIUS_M).density().take(network.of_edge)
+
+
+def _paper(graph: RoadGraph, density: Array, shape: tuple[Array, Array, Array]) -> pd.DataFrame:
     """Give the columns of `PAPER`, which unlike the context describe each edge as it is drawn."""
-    lines, width = graph.lines, measured(graph, "width_m")
-    turning, _, spread = bends(lines)
+    lines, width, (turning, _, spread) = graph.lines, measured(graph, "width_m"), shape
     values = (
         lines.length,
         width,
@@ -86,7 +94,7 @@ def paper_descriptors(graph: RoadGraph, network: Network) -> pd.DataFrame:
         1000 * turning / np.maximum(lines.length, 1e-9),
         spread,
         graph.degree[graph.ends].mean(axis=1),
-        Neighbourhood(network, DENSITY_RADIUS_M).density()[network.of_edge],
+        density,
         np.maximum(np.rint(width / LANE_M), 1),
     )
     return pd.DataFrame(dict(zip(PAPER, values, strict=True)), graph.edges.index)

@@ -67,7 +67,7 @@ class Blend:
             own[rows], offset[rows] = mix[0], mix[-2:]
             for name, weight in zip(names, mix[1:], strict=False):
                 weights[name][rows] = weight
-        parts = {"geometry": _head_scores(network, guess) * own[:, None] + offset @ _HIGH_AND_MEDIUM.T}
+        parts = {"geometry": _head_scores(network, guess) * own[:, None] + np.pad(offset, ((0, 0), (0, 1)))}
         for name, slope in self.slopes.items():
             if name in graph.edges:
                 parts[name] = np.outer(_relative(graph, network, name), _HIGH_AND_MEDIUM @ slope)

@@ -14,7 +14,7 @@ from roadgraph.core.files import FilePath
 from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.progress import report
-from roadgraph.descriptors.context import Context
+from roadgraph.descriptors.context import Context, workers_for
 from roadgraph.grading.blend import Blend, Priors, blended
 from roadgraph.grading.forest import ForestHead
 from roadgraph.grading.heads import Example, Head, Learner, draw_rows, prefixed, take_rows, unprefixed
@@ -23,8 +23,6 @@ from roadgraph.io.formats import as_graph
 from roadgraph.models.forest import WEIGHTS
 from roadgraph.models.storage import load_arrays, save_arrays
 
-#: Describing and grading take about 6 kB an edge.
-MAX_EDGES = 3_000_000
 _TYPICAL_ROWS = 32
 _UNPACK: dict[str, Callable[..., Head]] = {"forest": ForestHead.unpack, "gnn": SageHead.unpack}
 
@@ -67,13 +65,10 @@ class Grader:
         """Describe a graph, and give what each source adds to each segment's scores."""
         priors, trust = {} if priors is None else priors, trust or {}
         self.blend.check(priors, trust)
-        if len(graph.ends) > MAX_EDGES:
-            raise InputError(
-                f"{len(graph.ends):,} edges is more than the {MAX_EDGES:,} graded at once; clip the graph."
-            )
         report("Grading")
         context = Context(graph)
-        guess = self.head.predict(context)
+        with workers_for(graph):
+            guess = self.head.predict(context)
         return context, self.blend.contributions(graph, context.network, guess, priors, trust)
 
     def predict(

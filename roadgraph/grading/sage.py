@@ -1,15 +1,17 @@
 """The GNN head at work: GraphSAGE over segments, in NumPy. `roadgraph.nn.GnnHead` trains it."""
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import numpy as np
 import pandas as pd
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError
 from roadgraph.core.jit import kernel
+from roadgraph.core.workers import spread
 from roadgraph.descriptors.context import Context
 from roadgraph.grading.heads import OVERSAMPLING
 from roadgraph.grading.softmax import softmax
@@ -17,6 +19,10 @@ from roadgraph.grading.softmax import softmax
 #: The columns of `neighbours` that each kind of message comes from: along, across and beside the road.
 RELATIONS = (slice(0, 4), slice(4, 6), slice(6, 7))
 LAYERS = 2
+#: Rows go through a layer this many at a time, which keeps them in the processor's cache.
+_BLOCK = 2048
+#: Abramowitz and Stegun's formula 7.1.28 for erf, good to 3e-7. Unlike `math.erf` it runs in vector units.
+_ERF = (0.0000430638, 0.0002765672, 0.0001520143, 0.0092705272, 0.0422820123, 0.0705230784, 1.0)
 
 
 def neighbours(context: Context) -> Array:
@@ -42,7 +48,8 @@ def neighbours(context: Context) -> Array:
 def standardise(rows: Array, scaling: Array) -> Array:
     """Scale descriptors, given each one's typical size, and the mean and deviation of asinh(value / size)."""
     size, mean, deviation = scaling
-    scaled: Array = np.nan_to_num((np.arcsinh(rows / size) - mean) / deviation).clip(-5, 5)
+    scaled: Array = ((np.arcsinh(rows / size) - mean) / deviation).clip(-5, 5)
+    np.putmask(scaled, np.isnan(scaled), 0)
     return scaled
 
 
@@ -64,16 +71,29 @@ class SageHead:
         return self._forward(table, np.repeat(np.arange(len(table))[:, None], RELATIONS[-1].stop, axis=1))
 
     def _forward(self, table: pd.DataFrame, heard: Array) -> Array:
-        def linear(name: str, values: Array) -> Array:
-            return np.asarray(values @ self.weights[f"{name}.weight"].T + self.weights.get(f"{name}.bias", 0))
+        if absent := [name for name in self.features if name not in table]:
+            raise InputError(f"The grader reads the descriptor {absent[0]}, which this roadgraph lacks.")
+        rows, weights = table[list(self.features)].to_numpy(np.float32), self.weights
+        blocks = [slice(start, start + _BLOCK) for start in range(0, len(rows), _BLOCK)]
 
-        rows = standardise(table[list(self.features)].to_numpy(np.float32), self.weights["scaling"])
-        state = _gelu(linear("embed.1", rows))
-        for first in range(0, LAYERS * len(RELATIONS), len(RELATIONS)):
-            messages = linear(f"layers.{first}.lin_r", state)
+        def linear(name: str, values: Array) -> Array:
+            matrix = np.ascontiguousarray(weights[f"{name}.weight"].T)
+            return np.asarray(_product(values, matrix) + weights.get(f"{name}.bias", 0))
+
+        def embed(block: slice) -> Array:
+            return _gelu(
+                linear("embed.1", np.ascontiguousarray(standardise(rows[block], weights["scaling"])))
+            )
+
+        def listen(state: Array, first: int, block: slice) -> Array:
+            messages = linear(f"layers.{first}.lin_r", state[block])
             for k, part in enumerate(RELATIONS, first):
-                messages += linear(f"layers.{k}.lin_l", state[heard[:, part].T].mean(axis=0))
-            state += _gelu(messages)
+                messages += linear(f"layers.{k}.lin_l", state.take(heard[block, part].T, axis=0).mean(axis=0))
+            return np.asarray(state[block] + _gelu(messages))
+
+        state = np.concatenate(spread(embed, blocks))
+        for first in range(0, LAYERS * len(RELATIONS), len(RELATIONS)):
+            state = np.concatenate(spread(partial(listen, state, first), blocks))
         return softmax(linear("output", state) - np.log(OVERSAMPLING))
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
@@ -93,10 +113,31 @@ class SageHead:
 
 
 @kernel
+def _product(values: Array, matrix: Array) -> Array:
+    """Multiply matrices without BLAS, whose own threads stall ours and vary the last bits."""
+    if values.shape[1] != len(matrix):
+        raise ValueError("the matrices do not fit together")
+    result, whole = np.zeros((len(values), matrix.shape[1]), np.float32), len(matrix) // 4 * 4
+    for row in range(len(values)):
+        for k in range(0, whole, 4):
+            a, b, c, d = values[row, k], values[row, k + 1], values[row, k + 2], values[row, k + 3]
+            for j in range(matrix.shape[1]):
+                result[row, j] += (a * matrix[k, j] + b * matrix[k + 1, j]) + (
+                    c * matrix[k + 2, j] + d * matrix[k + 3, j]
+                )
+        for k in range(whole, len(matrix)):
+            for j in range(matrix.shape[1]):
+                result[row, j] += values[row, k] * matrix[k, j]
+    return result
+
+
+@kernel
 def _gelu(values: Array) -> Array:
     result = np.empty(values.shape, np.float32)
     for row in range(values.shape[0]):
         for column in range(values.shape[1]):
-            x = values[row, column]
-            result[row, column] = x * (1 + math.erf(x / math.sqrt(2))) / 2
+            x, series = values[row, column], 0.0
+            for term in _ERF:
+                series = series * abs(x) * 0.5**0.5 + term
+            result[row, column] = max(x, 0) - abs(x) / (2 * series**16)
     return result

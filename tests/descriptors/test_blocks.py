@@ -5,7 +5,7 @@ import shapely
 
 from roadgraph import RoadGraph
 from roadgraph.descriptors.blocks import blocks_beside, dead_end_length
-from tests.specimens import tangle
+from tests.specimens import lines, tangle
 
 
 def test_blocks_are_the_polygons_that_the_roads_enclose():
@@ -33,3 +33,10 @@ def test_dead_ends_are_what_removing_an_edge_cuts_off(seed):
         )
         trees = [side.size("m") + graph.lines.length[k] for side in sides if nx.is_tree(side)]
         assert found[k] == pytest.approx(min(trees, default=0))
+
+
+@pytest.mark.parametrize("side", [1, -1])
+def test_arms_that_share_their_first_metres_still_enclose_a_block(side):
+    arms = [[(0, 0), (0, 10), (x, 60), (0, 110)] for x in (20 * side, -20 * side)]
+    graph = RoadGraph.from_lines(lines(*arms, [(0, 0), (0, -50)], [(0, 110), (0, 160)]), join="ends")
+    assert blocks_beside(graph.lines, graph.ends)[0][:2].max(axis=1) == pytest.approx([2000, 2000])

@@ -128,3 +128,12 @@ def test_the_manual_defines_every_descriptor():
         assert {column, stem, f"{stem}_R", re.sub("^(route|area|district|relative)_", "", column)} & named, (
             column
         )
+
+
+def test_no_result_depends_on_the_number_of_workers(town, monkeypatch):
+    monkeypatch.setattr("roadgraph.descriptors.context._THREADED_EDGES", 0)
+    found = []
+    for count in (1, 3):
+        with rg.workers(count):
+            found.append(pd.concat([rg.describe(town), rg.grade(town).edges.filter(like="p_")], axis=1))
+    pd.testing.assert_frame_equal(*found, check_exact=True)

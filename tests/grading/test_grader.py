@@ -8,7 +8,7 @@ import pytest
 
 import roadgraph as rg
 from roadgraph.core.topology import split_edges
-from roadgraph.grading import Grader, grader, shipped_grader
+from roadgraph.grading import Grader, shipped_grader
 from roadgraph.models.storage import load_arrays, save_arrays
 from roadgraph.recipes.grading_data import traced
 from tests.specimens import lines, tangle, village
@@ -113,6 +113,7 @@ def test_other_and_damaged_files_are_named(tmp_path):
 
 
 def test_too_large_a_graph_is_refused(monkeypatch):
-    monkeypatch.setattr(grader, "MAX_EDGES", 5)
-    with pytest.raises(rg.InputError, match="6 edges is more than"):
-        rg.grade(village())
+    monkeypatch.setattr("roadgraph.descriptors.context.MAX_EDGES", 5)
+    for job in (rg.grade, rg.describe):
+        with pytest.raises(rg.InputError, match="6 edges is more than"):
+            job(village())
