@@ -139,7 +139,7 @@ def _lon_lat(xy: Array, crs: CRS) -> Array:
 
 
 def is_true_metres(crs: CRS, xy: Array, tolerance: float = SCALE_TOLERANCE) -> bool:
-    """Say whether a unit of the system is a metre on the ground, both ways, amid these points."""
+    """Say whether a unit of the system is a metre on the ground, in every direction, amid these points."""
     if crs.is_engineering:
         return bool(crs.axis_info[0].unit_conversion_factor == 1)
     if not crs.is_projected or crs.axis_info[0].unit_conversion_factor != 1:
@@ -149,7 +149,9 @@ def is_true_metres(crs: CRS, xy: Array, tolerance: float = SCALE_TOLERANCE) -> b
     if "Pseudo-Mercator" in crs.name:  # True nowhere, though at the equator it comes close.
         return False
     centre = xy[:: max(1, len(xy) // 1000)].mean(axis=0)
-    origin, *ends = _lon_lat(centre + np.array([[0, 0], [100, 0], [0, 100]]), crs).tolist()
+    origin, *ends = _lon_lat(
+        centre + np.array([[0, 0], [100, 0], [0, 100], [60, 80], [-80, 60], [80, 60], [-60, 80]]), crs
+    ).tolist()
     ground = [pyproj.Geod(ellps="WGS84").inv(*origin, *end)[2] for end in ends]
     return all(abs(metres / 100 - 1) <= tolerance for metres in ground)
 

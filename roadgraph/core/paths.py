@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from roadgraph.core.arrays import Array, offsets_of
+from roadgraph.core.arrays import Array
 from roadgraph.core.jit import kernel
 
 
@@ -21,15 +21,26 @@ class Arcs(NamedTuple):
 
 def build_arcs(ends: Array, node_count: int, oneway: Array | None = None) -> Arcs:
     """Give each edge of the (n, 2) `ends` an arc both ways, or only forwards where `oneway`."""
-    back = np.arange(len(ends)) if oneway is None else np.flatnonzero(~oneway)
-    source = np.concatenate([ends[:, 0], ends[back, 1]])
-    order = np.argsort(source, kind="stable")
-    return Arcs(
-        offsets_of(np.bincount(source, minlength=node_count)),
-        np.concatenate([ends[:, 1], ends[back, 0]])[order],
-        np.concatenate([np.arange(len(ends)), back])[order],
-        order < len(ends),
-    )
+    bound = np.zeros(len(ends), bool) if oneway is None else np.array(oneway, bool)
+    return _grouped_arcs(np.array(ends, np.int64, order="C"), node_count, bound)
+
+
+@kernel
+def _grouped_arcs(ends: Array, node_count: int, oneway: Array) -> Arcs:
+    indptr = np.zeros(node_count + 2, np.int64)
+    for k in range(len(ends)):
+        indptr[ends[k, 0] + 2] += 1
+        indptr[ends[k, 1] + 2] += not oneway[k]
+    indptr = np.cumsum(indptr)  # Shifted by one, so that filling the groups moves it into place.
+    target, edge = np.empty(indptr[-1], np.int64), np.empty(indptr[-1], np.int64)
+    forward = np.empty(indptr[-1], np.bool_)
+    for side in range(2):
+        for k in range(len(ends)):
+            if not (side and oneway[k]):
+                arc = indptr[ends[k, side] + 1]
+                indptr[ends[k, side] + 1] += 1
+                target[arc], edge[arc], forward[arc] = ends[k, 1 - side], k, not side
+    return Arcs(indptr[:-1], target, edge, forward)
 
 
 class Search(NamedTuple):

@@ -17,6 +17,7 @@ from roadgraph.core.graph import RoadGraph
 _KPH_PER_UNIT = {"mph": 1.609344, "knots": 1.852}
 _NOT_ROADS = dict.fromkeys(["proposed", "construction", "abandoned", "razed", "raceway", "bus_guideway"], 0.0)
 _MOTORWAYS = dict.fromkeys(["motorway", "motorway_link"], 0.0)
+_WELCOME = {"no": -1.0, "yes": 1.0, "designated": 1.0}
 _FOR_FEET = ("footway", "pedestrian", "steps", "corridor", "platform", "elevator", "bridleway")
 
 
@@ -129,37 +130,50 @@ def edge_speeds(graph: RoadGraph, profile: str | Profile = "drive") -> pd.Series
     >>> edge_speeds(graph).tolist()
     [72.0, 80.0, 90.0]
     """
-    edges, profile = graph.edges, as_profile(profile)
+    edges = graph.edges
+    return pd.Series(speeds_kph(edges, as_profile(profile)), edges.index, name="speed_kph")
+
+
+def speeds_kph(edges: pd.DataFrame, profile: Profile) -> Array:
+    """Do as `edge_speeds`, in arrays."""
     grade = (
         edges["road_grade"] if "road_grade" in edges else grades_from_highway(first_text(edges, "highway"))
     )
-    by_grade = pd.Series(_look_up(grade, profile.grade_kph), edges.index).fillna(profile.default_kph)
+    by_grade = _look_up(_distinct(grade), profile.grade_kph, profile.default_kph)
+    by_grade[np.isnan(by_grade)] = profile.default_kph
     kph = known_speeds(edges, profile)
-    return by_grade.where(np.isnan(kph) | (by_grade == 0), kph).rename("speed_kph")
+    return np.where(np.isnan(kph) | (by_grade == 0), by_grade, kph)
 
 
 def known_speeds(edges: pd.DataFrame, profile: Profile) -> Array:
     """Give the speeds that do not rest on a grade, and NaN for the rest."""
-    by_class = _look_up(first_text(edges, "highway"), profile.highway_kph)
-    kph = by_class
+    highway = _distinct(first_text(edges, "highway"))
+    kph = by_class = _look_up(highway, profile.highway_kph)
     if profile.road_speeds:
         for own in (stated_kph(edges, "maxspeed"), stated_kph(edges, "speed_kph")):
             kph = np.where(np.isnan(own) | (by_class == 0), kph, own)
     closed = np.zeros(len(edges), bool)
     for tag in reversed(profile.access_tags):
-        if tag in edges and edges[tag].notna().any():
-            value = first_text(edges, tag)
-            closed = np.where(value.isna(), closed, value == "no")
+        if tag in edges:
+            welcome = _look_up(_distinct(first_text(edges, tag)), _WELCOME, 0.0)
+            closed = np.where(np.isnan(welcome), closed, welcome < 0)
             if tag == profile.access_tags[0] and tag != "access":
-                invited = value.isin(["yes", "designated"]) & ~first_text(edges, "highway").isin(_NOT_ROADS)
+                invited = (welcome > 0) & np.isnan(_look_up(highway, _NOT_ROADS))
                 kph = np.where(invited & (kph == 0), np.nan, kph)
     return np.where(closed, 0.0, kph)
 
 
-def _look_up(names: pd.Series, speeds: Mapping[str, float]) -> Array:
-    codes, distinct = pd.factorize(names)
-    kph: Array = np.array([*(speeds.get(name, np.nan) for name in distinct), np.nan])[codes]
-    return kph
+def _distinct(column: pd.Series) -> tuple[Array, list[Any]]:
+    """Give each row's position among a column's distinct values, or -1, and those values."""
+    codes, values = column.array.factorize()
+    return codes, values.to_numpy().tolist()
+
+
+def _look_up(column: tuple[Array, list[Any]], table: Mapping[str, float], other: float = np.nan) -> Array:
+    """Give each row of a `_distinct` column its number in the table, or `other`; NaN if it is empty."""
+    codes, names = column
+    found: Array = np.array([*(table.get(name, other) for name in names), np.nan])[codes]
+    return found
 
 
 def one_way(edges: pd.DataFrame, profile: Profile) -> Array:
@@ -183,7 +197,11 @@ def first_text(edges: pd.DataFrame, name: str) -> pd.Series:
     if column.dtype == object:
         column = column.explode()
         column = column[~column.index.duplicated()]
-    return column.astype("str")
+    return (
+        column
+        if isinstance(column.dtype, pd.StringDtype) and column.dtype.na_value is np.nan
+        else column.astype("str")
+    )
 
 
 def stated_kph(edges: pd.DataFrame, name: str) -> Array:
@@ -194,8 +212,8 @@ def stated_kph(edges: pd.DataFrame, name: str) -> Array:
     if column.dtype.kind in "iuf":
         kph = column.to_numpy(float, na_value=np.nan)
     else:
-        codes, texts = pd.factorize(column.map(_joined) if column.dtype == object else column.astype("str"))
-        kph = np.array([*map(_parse_speed, texts), np.nan])[codes]
+        codes, texts = _distinct(column.map(_joined) if column.dtype == object else column)
+        kph = np.array([*(_parse_speed(str(text)) for text in texts), np.nan])[codes]
     return np.where((kph > 0) & (kph < np.inf), kph, np.nan)
 
 

@@ -16,12 +16,12 @@ from roadgraph.core.paths import Arcs, Search
 from roadgraph.core.progress import track
 from roadgraph.core.speeds import Profile, as_profile
 from roadgraph.io.formats import as_graph
-from roadgraph.routing.hierarchy import Hierarchy
+from roadgraph.routing.batches import in_batches
 from roadgraph.routing.intervals import Interval, with_ranges
 from roadgraph.routing.network import Network
-from roadgraph.routing.places import Places, amounts, read_places
+from roadgraph.routing.places import Places, amounts, read_places, with_results
 from roadgraph.routing.population import People, read_people
-from roadgraph.routing.times import stop_seconds, warn_if_far
+from roadgraph.routing.times import warn_if_far
 
 MEASURES = ("nearest", "cumulative", "gravity", "2sfca")
 STATUSES = ("reached", "disconnected", "far_from_road", "outside_footprint")
@@ -183,8 +183,8 @@ def accessibility(
             f"The measures are {', '.join(MEASURES)}, not {unknown[0]!r}; see also `rural_access_index`."
         )
     study = Study.of(graph, population, facilities, people, profile)
-    sites, count = study.facilities.table, study.people.count
-    supply = np.ones(len(sites)) if capacity is None else amounts(sites, capacity, "facilities")
+    sites, count = study.facilities, study.people.count
+    supply = np.ones(len(sites.xy)) if capacity is None else amounts(sites.rows, capacity, "facilities")
     times, nearest = nearest_minutes(study.network, study.homes, study.sites)
 
     def measure(network: Network) -> dict[str, Array]:
@@ -206,15 +206,16 @@ def accessibility(
     places, summary = study.tables(
         with_ranges(measure, study.network, interval),
         status=pd.Categorical.from_codes(study.status(study.network, times), STATUSES),
-        facility=pd.array(sites.index.to_flat_index().to_numpy()).take(nearest, allow_fill=True),
+        facility=pd.array(sites.ids.to_flat_index().to_numpy()).take(nearest, allow_fill=True),
     )
     if summary["disconnected"] > summary["reached"]:
         warn(
             "Most people near a road reach no facility: "
             "the graph is in pieces, or the facilities lie on stray ones."
         )
-    served = np.bincount(nearest + 1, count, len(sites) + 1)[1:]
-    return Accessibility(places, sites.assign(people_served=served), summary)
+    served = np.bincount(nearest + 1, count, len(sites.xy) + 1)[1:]
+    table = with_results(sites.rows, sites.shapes, study.network.graph.crs, {"people_served": served})
+    return Accessibility(places, table, summary)
 
 
 def weighted_mean(values: Array, weights: Array, among: Array) -> Any:
@@ -232,10 +233,8 @@ def nearest_minutes(network: Network, homes: Array, sites: Array) -> tuple[Array
     seconds = network.arrivals(search, homes)
     nearest = _inherit(site_at, search, arcs[0], network.pieces.ends)[node[homes]]
 
-    spots = pd.Series(network.spot[sites]).dropna().drop_duplicates()
-    alike = np.flatnonzero(np.isin(network.xy[homes, 0], network.xy[sites, 0]))
-    same = pd.Index(spots).get_indexer(network.spot[homes[alike]])
-    seconds[alike[same >= 0]], nearest[alike[same >= 0]] = 0, spots.index.to_numpy()[same[same >= 0]]
+    home, site = network.same_spots(homes, sites)
+    seconds[home], nearest[home] = 0, site
     return seconds / 60, np.where(seconds < np.inf, nearest, -1)
 
 
@@ -257,32 +256,42 @@ def _catchments(
     sites = study.sites[network.edge[study.sites] >= 0]
     if not measures or not len(sites):
         return scores
-    hierarchy = Hierarchy(*network.arcs(inbound=True), len(sites))
-    homes, (x, y) = study.homes, np.ascontiguousarray(network.xy[study.homes].T)
-    limit = minutes * 60
+    hierarchy, limit = network.hierarchy(len(sites), inbound=True), minutes * 60
+    longest = limit * (_HALF_LIVES if "gravity" in measures else 1)
     # Nobody farther away than this in a straight line can arrive in time.
-    reach = (
-        limit
-        * (_HALF_LIVES if "gravity" in measures else 1)
-        * max(network.kph.max(), network.profile.walk_kph)
-        / 3.6
-        + 1
-    )
+    reach = longest * max(network.kph.max(), network.profile.walk_kph) / 3.6 + 1
+    homes, (x, y) = study.homes, np.ascontiguousarray(network.xy[study.homes].T)
+
+    def serve(block: Array) -> tuple[Array, dict[str, Array]]:
+        places = network.xy[block]
+        (west, south), (east, north) = places.min(axis=0) - reach, places.max(axis=0) + reach
+        near = np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
+        seconds = hierarchy.costs(network.stops(block), network.stops(homes[near]), longest)
+        cumulative, shared = _within(seconds, float(limit), supply[block], study.people.count[near])
+        parts = {"cumulative": cumulative, "2sfca": shared}
+        if "gravity" in measures:
+            parts["gravity"] = np.einsum("i,ij", supply[block], np.exp2(seconds / -limit))
+        return near, parts
+
     sites = sites[np.argsort(z_order(network.xy[sites]))]
     size = max(8, min(64, _BLOCK_PAIRS // max(len(homes), 1)))
-    for block in track(np.array_split(sites, -(-len(sites) // size)), "Catchments"):
-        (west, south), (east, north) = (
-            network.xy[block].min(axis=0) - reach,
-            network.xy[block].max(axis=0) + reach,
-        )
-        near = np.flatnonzero((x >= west) & (x <= east) & (y >= south) & (y <= north))
-        seconds = stop_seconds(network, hierarchy, block, homes[near])
-        within = (seconds <= limit).astype(np.float64)
-        if "cumulative" in scores:
-            scores["cumulative"][near] += supply[block] @ within
-        if "gravity" in scores:
-            scores["gravity"][near] += supply[block] @ np.exp2(seconds / -limit)
-        if "2sfca" in scores:
-            demand = within @ study.people.count[near]
-            scores["2sfca"][near] += supply[block] / np.where(demand > 0, demand, np.inf) @ within
+    blocks = np.array_split(sites, -(-len(sites) // size))
+    for near, parts in track(in_batches(serve, blocks), "Catchments", len(blocks)):
+        for name, score in scores.items():
+            score[near] += parts[name]
     return scores
+
+
+@kernel
+def _within(seconds: Array, limit: float, supply: Array, count: Array) -> tuple[Array, Array]:
+    """Give each home the capacity within the limit: all of it, and its share among all those in reach."""
+    whole, shared = np.zeros(len(count)), np.zeros(len(count))
+    for site in range(len(supply)):
+        demand = 0.0
+        for home in range(len(count)):
+            demand += count[home] * (seconds[site, home] <= limit)
+        share = supply[site] / demand if demand > 0 else 0.0
+        for home in range(len(count)):
+            whole[home] += supply[site] * (seconds[site, home] <= limit)
+            shared[home] += share * (seconds[site, home] <= limit)
+    return whole, shared

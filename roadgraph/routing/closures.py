@@ -2,11 +2,10 @@
 
 import os
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import geopandas as gpd
 import numpy as np
-import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array, offsets_of
@@ -17,10 +16,14 @@ from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import Arcs, Search, heap_pop, heap_push
 from roadgraph.core.speeds import Profile
 from roadgraph.core.topology import split_edges
+from roadgraph.core.workers import shares, spread
 from roadgraph.io.formats import as_graph
 from roadgraph.routing.access import Study, nearest_minutes, summary_text
 from roadgraph.routing.intervals import Interval, with_ranges
 from roadgraph.routing.network import Network
+
+#: Closing fewer edges than this does not repay a thread.
+_LEAST_EDGES = 3000
 
 
 @dataclass(frozen=True, eq=False)
@@ -147,37 +150,39 @@ def critical_links(
     def measure(network: Network) -> dict[str, Array]:
         pieces, inbound = network.pieces, network.arcs(inbound=True)
         homes, sites = pieces.node[study.homes], pieces.node[study.sites]
-        travels = (homes >= 0) & ~pd.Series(network.spot[study.homes]).isin(
-            network.spot[study.sites]
-        ).to_numpy()
+        travels = homes >= 0
+        travels[network.same_spots(study.homes, study.sites)[0]] = False
         load = np.bincount(homes[travels], study.people.count[travels], pieces.node_count).astype(np.float64)
         door = np.full(pieces.node_count + 1, np.inf)
         np.minimum.at(door, sites, network.walk_seconds[study.sites])
         offsets = offsets_of(np.bincount(pieces.edge, minlength=len(network.kph)))
-        search = network.search(study.sites, inbound)
-        using, cut_off, seconds = _losses(*inbound, *network.arcs(), search, pieces.ends, offsets, load, door)
+        search, outbound = network.search(study.sites, inbound), network.arcs()
+        tree, losses = _tree(inbound[0], search, pieces.ends, load), np.zeros((3, len(network.kph)))
+
+        def close(part: slice) -> None:
+            edges = np.arange(part.start, part.stop)
+            _losses(*inbound, *outbound, tree, pieces.ends, offsets, load, door, edges, losses)
+
+        spread(close, shares(len(network.kph), _LEAST_EDGES))
+        using, cut_off, seconds = losses
         return {"people_using": using, "people_cut_off": cut_off, "person_minutes": seconds / 60}
 
     return study.network.graph.edges.assign(**with_ranges(measure, study.network, interval))
 
 
-@kernel
-def _losses(
-    inbound: Arcs,
-    inbound_seconds: Array,
-    outbound: Arcs,
-    outbound_seconds: Array,
-    search: Search,
-    ends: Array,
-    offsets: Array,
-    load: Array,
-    door: Array,
-) -> tuple[Array, Array, Array]:
-    """Close each edge in turn, and search again among only the nodes whose way led along it.
+class _Tree(NamedTuple):
+    """Everyone's way to the nearest facility, by node."""
 
-    Edge ``e`` is the pieces ``offsets[e]:offsets[e + 1]``. `load` is the people at each node, and `door`
-    the walk from it to a facility that joins there.
-    """
+    cost: Array
+    #: The piece by which the way leaves, and the people who take it.
+    via_piece: Array
+    below: Array
+    first_child: Array
+    sibling: Array
+
+
+@kernel
+def _tree(inbound: Arcs, search: Search, ends: Array, load: Array) -> _Tree:
     cost, via = search.cost, search.via
     below, first_child, sibling = load.copy(), np.full(len(cost), -1), np.full(len(cost), -1)
     via_piece = np.full(len(cost), -1)
@@ -187,11 +192,35 @@ def _losses(
             parent = ends[piece, 0] + ends[piece, 1] - node
             below[parent] += below[node]
             first_child[parent], sibling[node] = node, first_child[parent]
+    return _Tree(cost, via_piece, below, first_child, sibling)
 
-    using, cut_off, delay = np.zeros(len(offsets) - 1), np.zeros(len(offsets) - 1), np.zeros(len(offsets) - 1)
+
+@kernel
+def _losses(
+    inbound: Arcs,
+    inbound_seconds: Array,
+    outbound: Arcs,
+    outbound_seconds: Array,
+    tree: _Tree,
+    ends: Array,
+    offsets: Array,
+    load: Array,
+    door: Array,
+    edges: Array,
+    losses: Array,
+) -> None:
+    """Close each of the edges in turn, and search again among only the nodes whose way led along it.
+
+    Edge ``e`` is the pieces ``offsets[e]:offsets[e + 1]``. `load` is the people at each node, and `door`
+    the walk from it to a facility that joins there. The rows of `losses` get the people who use each edge,
+    those cut off without it, and the seconds that the others lose.
+    """
+    cost, via_piece, below, first_child, sibling = tree
+    using, cut_off, delay = losses[0], losses[1], losses[2]
     mark, hit, detour = np.full(len(cost), -1), np.empty(len(cost), np.int64), np.empty(len(cost))
-    heap_cost, heap_node = search.heap_cost, search.heap_node
-    for edge in range(len(using)):
+    room = len(inbound.target) + len(cost) + 1
+    heap_cost, heap_node = np.empty(room), np.empty(room, np.int64)
+    for edge in edges:
         low, high, count, done, size, anyone = offsets[edge], offsets[edge + 1], 0, 0, 0, False
         for piece in range(low, high):
             for node in (ends[piece, 0], ends[piece, 1]):
@@ -229,4 +258,3 @@ def _losses(
                 cut_off[edge] += load[node]
             else:
                 delay[edge] += load[node] * (detour[node] - cost[node])
-    return using, cut_off, delay

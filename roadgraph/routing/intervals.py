@@ -13,12 +13,15 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.core.paths import label_components, pair_ends
 from roadgraph.core.progress import track
 from roadgraph.core.speeds import known_speeds
+from roadgraph.routing.batches import in_batches
 from roadgraph.routing.network import Network
 
 #: The correlation between the draws of any two roads' grades.
 _SHARED_DOUBT = 0.5
 #: Grades are drawn from probabilities raised to this power: a grader is too sure in a city new to it.
 _SOFTENING = 2 / 3
+#: Draws are measured side by side if the graph repays threads, and several results fit in memory.
+_LEAST_EDGES, _MOST_SHARED = 2000, 5_000_000
 
 
 @dataclass(frozen=True)
@@ -99,15 +102,13 @@ def draw_roads(graph: RoadGraph, interval: Interval) -> Iterator[tuple[Array, Ar
         yield np.where(drawn, grade, -1), exists
 
 
-def draw_networks(network: Network, interval: Interval) -> Iterator[Network]:
-    """Yield the network as it may really be. Observed and signed speeds stay as they are."""
+def draw_speeds(network: Network, interval: Interval) -> Iterator[Array]:
+    """Yield the edges' speeds as they may really be. Observed and signed speeds stay as they are."""
     profile = network.profile
     by_grade = np.array([profile.grade_kph.get(grade, profile.default_kph) for grade in GRADES])
     rests_on_grade = np.isnan(known_speeds(network.graph.edges, profile)) & (network.kph > 0)
     for grade, exists in draw_roads(network.graph, interval):
-        yield network.at_speeds(
-            np.where(rests_on_grade & (grade >= 0), by_grade[grade], network.kph) * exists
-        )
+        yield np.where(rests_on_grade & (grade >= 0), by_grade[grade], network.kph) * exists
 
 
 def bounds(estimate: Array, draws: Iterable[Array], interval: Interval) -> tuple[Array, Array]:
@@ -141,7 +142,13 @@ def with_ranges(
         return np.concatenate([np.ravel(value) for value in values.values()]).astype(np.float64)
 
     interval = as_interval(interval)
-    ends = bounds(flat(results), (flat(measure(draw)) for draw in draw_networks(network, interval)), interval)
+
+    def measure_at(kph: Array) -> Array:
+        return flat(measure(network.at_speeds(kph)))
+
+    estimate = flat(results)
+    each = in_batches if len(network.kph) >= _LEAST_EDGES and estimate.size <= _MOST_SHARED else map
+    ends = bounds(estimate, each(measure_at, draw_speeds(network, interval)), interval)
     ranged: dict[str, Array] = {}
     start = 0
     for name, value in results.items():

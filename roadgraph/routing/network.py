@@ -8,15 +8,19 @@ import numpy as np
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import Arcs, Search, build_arcs, dijkstra, label_components, new_search
-from roadgraph.core.speeds import Profile, as_profile, edge_speeds, one_way
+from roadgraph.core.speeds import Profile, as_profile, one_way, speeds_kph
 from roadgraph.core.topology import cut_edges
+from roadgraph.routing.hierarchy import Hierarchy, Stops
 
 #: A separate piece shorter than this is a scrap, such as a roof taken for a road. A clinic that joined
 #: one would serve nobody, so places beside a scrap walk up to `EXTRA_WALK_M` farther to avoid it.
 SCRAP_M, EXTRA_WALK_M = 250.0, 100.0
 _ON_ROAD_M = 0.01
+#: So few points are joined sooner than every road is indexed.
+_FEW_POINTS = 8
 
 
 class Pieces(NamedTuple):
@@ -53,9 +57,9 @@ class Network:
     @classmethod
     def of(cls, graph: RoadGraph, profile: str | Profile, *stops: Array) -> "Network":
         """Join stops, given as (n, 2) arrays and numbered on from one to the next, to a graph."""
-        profile, xy = as_profile(profile), np.concatenate(stops)
-        kph = edge_speeds(graph, profile).to_numpy()
-        return cls(graph, profile, kph, one_way(graph.edges, profile), xy, *_snap(graph, kph, xy, profile))
+        profile, xy, edges = as_profile(profile), np.concatenate(stops), graph.edges
+        kph = speeds_kph(edges, profile)
+        return cls(graph, profile, kph, one_way(edges, profile), xy, *_snap(graph, kph, xy, profile))
 
     def at_speeds(self, kph: Array) -> "Network":
         """Change the speeds. Stops on a road that is now closed walk to the nearest open one."""
@@ -107,6 +111,26 @@ class Network:
         arcs = build_arcs(ends, pieces.node_count, self.oneway[pieces.edge])
         return arcs, self.seconds[arcs.edge]
 
+    def hierarchy(self, searches: int, *, inbound: bool = False) -> Hierarchy:
+        """Prepare for so many searches between `stops`. `inbound` turns every arc round."""
+        pieces, graph = self.pieces, self.graph
+        beside = graph.ends[pieces.edge[pieces.start > 0], 0]  # For each cut, a node near it.
+        xy, ends = np.vstack([graph.xy, graph.xy[beside]]), pieces.ends[:, :: -1 if inbound else 1]
+        return Hierarchy(xy, ends, self.oneway[pieces.edge], self.seconds, searches)
+
+    def stops(self, which: Array) -> Stops:
+        """Describe some stops to a `hierarchy`. One without a node has an endless walk."""
+        return Stops(np.maximum(self.pieces.node[which], 0), self.walk_seconds[which], self.spot[which])
+
+    def same_spots(self, stops: Array, others: Array) -> tuple[Array, Array]:
+        """Find the positions in `stops` that stand just where one of the `others` does, and which."""
+        node = self.pieces.node
+        alike = np.flatnonzero(np.isin(node[stops], node[others], kind="table") & (node[stops] >= 0))
+        spots, first = np.unique(self.spot[others], return_index=True)
+        at = np.searchsorted(spots, self.spot[stops[alike]]).clip(max=len(spots) - 1)
+        same = spots[at] == self.spot[stops[alike]]
+        return alike[same], first[at[same]]
+
     def search(self, stops: Array, arcs: tuple[Arcs, Array], limit: float = np.inf) -> Search:
         """Search once from all these stops, their walks included."""
         stops = stops[self.edge[stops] >= 0]
@@ -124,6 +148,8 @@ def _snap(graph: RoadGraph, kph: Array, xy: Array, profile: Profile) -> tuple[Ar
     """Join each point to its nearest open edge, passing over a scrap if a real road is nearly as close."""
 
     def nearest(usable: Array, points: Array) -> tuple[Array, Array, Array]:
+        if len(points) <= _FEW_POINTS:
+            usable = _contenders(graph.lines, usable, points)
         lines = graph.lines if usable.all() else graph.lines.take(usable)
         hits = LineIndex(lines).nearest(points, profile.max_walk_m)
         return np.append(np.flatnonzero(usable), -1)[hits.line], hits.along, hits.distance
@@ -138,3 +164,12 @@ def _snap(graph: RoadGraph, kph: Array, xy: Array, profile: Profile) -> tuple[Ar
         better = other[2] <= walk_m[beside] + EXTRA_WALK_M
         edge[beside[better]], along[beside[better]], walk_m[beside[better]] = (part[better] for part in other)
     return edge, along, walk_m
+
+
+def _contenders(lines: Lines, usable: Array, points: Array) -> Array:
+    """Mark the usable lines that could be the nearest to a point, judging by their starts and lengths."""
+    starts, marked = lines.first.view(np.complex128)[:, 0], np.zeros(len(lines), bool)
+    for x, y in points:
+        gap = np.abs(starts - complex(x, y))
+        marked |= gap - lines.length <= gap.min(initial=np.inf, where=usable) + _ON_ROAD_M
+    return marked & usable

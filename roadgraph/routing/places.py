@@ -1,6 +1,7 @@
 """Origins, destinations and facilities: users' points, in the graph's coordinates."""
 
 import os
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import geopandas as gpd
@@ -9,53 +10,58 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crs import bare_crs, reproject_geometry
+from roadgraph.core.crs import bare_crs, reproject
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.io.tables import find_column, numbers
-from roadgraph.io.vectors import read_vector, table_with_geometry, with_shapes
+from roadgraph.io.vectors import read_vector, table_with_geometry
 
 
 class Places(NamedTuple):
-    """Users' rows, indexed by their ids, and a point for each; NaN where a row has none."""
+    """Users' rows, indexed by their ids, and their shapes in the graph's coordinates."""
 
-    table: gpd.GeoDataFrame
+    #: Every column but the geometry.
+    rows: pd.DataFrame
+    shapes: Array
+    #: A point for each row, which for a line or polygon lies within it; NaN where a row has none.
     xy: Array
 
-
-def read_places(places: Any, graph: RoadGraph, noun: str) -> Places:
-    """Read points from a file or from memory. A line or polygon stands at a point within it."""
-    table = read_shapes(places, graph, noun, "Point")
-    return Places(table, point_coordinates(table, noun))
-
-
-def point_coordinates(table: gpd.GeoDataFrame, noun: str) -> Array:
-    """Give one point for each row, and NaN with a warning where it has no geometry."""
-    shapes = table.geometry.to_numpy().copy()
-    wide = shapely.get_type_id(shapes) > shapely.GeometryType.POINT
-    shapes[wide] = shapely.point_on_surface(shapes[wide])
-    xy = np.full((len(table), 2), np.nan)
-    points, row = shapely.get_coordinates(shapes, return_index=True)
-    xy[row] = points
-    if len(lost := table.index[np.isnan(xy).any(axis=1)]):
-        warn(f"{len(lost):,} of the {noun} have no coordinates, such as {lost.tolist()[0]!r}.")
-    return xy
+    @property
+    def ids(self) -> pd.Index:
+        """What the user calls the places."""
+        return self.rows.index
 
 
-def read_shapes(source: Any, graph: RoadGraph, noun: str, shape: str = "") -> gpd.GeoDataFrame:
-    """Read any shapes into the graph's coordinate system. `shape` chooses among a file's layers."""
-    table = _as_table(source, noun, shape)
-    shapes, crs = table.geometry.to_numpy(), table.crs
+def read_places(source: Any, graph: RoadGraph, noun: str, shape: str = "Point") -> Places:
+    """Read places from a file or from memory. `shape` chooses among a file's layers."""
+    (rows, shapes, crs), target = _parts(source, noun, shape), graph.crs
     xy = shapely.get_coordinates(shapes)
     if crs is None:
-        crs = bare_crs(xy, graph.crs, graph.xy)
-    elif graph.crs is None:
+        crs = bare_crs(xy, target, graph.xy)
+    elif target is None:
         raise InputError(f"The {noun} are in {crs.name}, but the graph has no coordinate system.")
-    elif crs.is_geographic and (wrong := (np.abs(xy) > (360, 90)).any(axis=1)).any():
+    elif crs is not target and crs.is_geographic and (wrong := (np.abs(xy) > (360, 90)).any(axis=1)).any():
         raise InputError(f"One of the {noun} is at {tuple(xy[wrong][0].tolist())}, which is not lon, lat.")
-    if crs != graph.crs:
-        shapes = reproject_geometry(shapes, crs, graph.crs)
-    return with_shapes(table.drop(columns=table.active_geometry_name), shapes, graph.crs)
+    if crs is not target and crs != target:
+        xy = reproject(xy, crs, target)
+        shapes = shapely.set_coordinates(shapely.force_2d(shapes), xy)
+    kind = shapely.get_type_id(shapes)
+    if len(xy) != len(shapes) or kind.any():
+        points, wide = shapes.copy(), kind > shapely.GeometryType.POINT
+        points[wide] = shapely.point_on_surface(shapes[wide])
+        placed, row = shapely.get_coordinates(points, return_index=True)
+        xy = np.full((len(shapes), 2), np.nan)
+        xy[row] = placed
+    if (lost := np.isnan(xy[:, 0] + xy[:, 1])).any():
+        warn(f"{lost.sum():,} of the {noun} have no coordinates, such as {rows.index[lost].tolist()[0]!r}.")
+    return Places(rows, shapes, xy)
+
+
+def with_results(rows: pd.DataFrame, shapes: Array, crs: Any, results: Mapping[str, Any]) -> gpd.GeoDataFrame:
+    """Put results beside users' rows. A column of the same name is kept as ``source_<name>``."""
+    results = {"geometry": gpd.array.GeometryArray(shapes, crs), **results}
+    own = {f"source_{name}" if name in results else name: cells for name, cells in rows.items()}
+    return gpd.GeoDataFrame(pd.DataFrame(own | results, rows.index, copy=False), copy=False)
 
 
 def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
@@ -71,26 +77,31 @@ def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
     return np.nan_to_num(values)
 
 
-def _as_table(source: Any, noun: str, shape: str = "") -> gpd.GeoDataFrame:
+def _parts(source: Any, noun: str, shape: str) -> tuple[pd.DataFrame, Array, Any]:
+    """Take any kind of source apart into its other columns, its shapes and its coordinate system."""
     if isinstance(source, str | os.PathLike):
-        table = read_vector(source, shape=shape)
-        name = find_column(table, "id")
-        return table.set_index(name) if name is not None and table[name].is_unique else table
-    if isinstance(source, gpd.GeoDataFrame) and source.active_geometry_name is not None:
-        return source
+        source = read_vector(source, shape=shape)
+        name = find_column(source, "id")
+        source = source.set_index(name) if name is not None and source[name].is_unique else source
     if isinstance(source, pd.DataFrame):
-        return table_with_geometry(source)
+        if not isinstance(source, gpd.GeoDataFrame) or source.active_geometry_name is None:
+            source = table_with_geometry(source)
+        rows, shapes = pd.DataFrame(source, copy=False), source.geometry.array
+        del rows[source.active_geometry_name]
+        rows.attrs = source.attrs
+        return rows, np.asarray(shapes), shapes.crs
     if isinstance(source, gpd.GeoSeries):
-        return gpd.GeoDataFrame(geometry=source.rename("geometry"))
+        return pd.DataFrame(index=source.index), np.asarray(source.array), source.crs
     if isinstance(source, dict | pd.Series):
         labelled = pd.Series(source, dtype=object)
-        return _as_table(labelled.tolist(), noun).set_axis(labelled.index)
+        return pd.DataFrame(index=labelled.index), *_parts(labelled.tolist(), noun, shape)[1:]
     try:
-        items = np.atleast_1d(np.asarray(source, object))
-        if len(items) and not shapely.is_geometry(items).any():
+        items = source if getattr(source, "dtype", None) == np.float64 else np.asarray(source, object)
+        items = np.atleast_1d(items)
+        if len(items) and (items.dtype != object or not shapely.is_geometry(items).any()):
             x, y = np.atleast_2d(items.astype(np.float64)).T
             items = shapely.points(x, y)
-        return gpd.GeoDataFrame(geometry=gpd.array.from_shapely(items.ravel()))
+        return pd.DataFrame(index=range(items.size)), np.asarray(gpd.array.from_shapely(items.ravel())), None
     except (TypeError, ValueError) as error:
         raise InputError(
             f"The {noun} must be a file, a GeoSeries, shapely points or (x, y) pairs; "

@@ -19,7 +19,7 @@ from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
 from roadgraph.io.tables import find_column
-from roadgraph.routing.places import amounts, point_coordinates, read_shapes
+from roadgraph.routing.places import amounts, read_places, with_results
 
 MAX_PLACES = 25_000_000
 _RASTER_ENDINGS = (".tif", ".tiff", ".vrt", ".asc", ".img", ".nc")
@@ -45,6 +45,8 @@ class People:
 
     #: Users' own rows; for polygons, the id of each point's polygon as ``zone``.
     rows: pd.DataFrame
+    #: Users' own shapes, if there is one for each point.
+    shapes: Array | None
     xy: Array
     count: Array
     #: Whether each point lies outside the graph's footprint, where nothing is known of the roads.
@@ -53,34 +55,31 @@ class People:
     beyond: float
 
     def table(self, graph: RoadGraph, results: dict[str, Any]) -> gpd.GeoDataFrame:
-        """Put results beside the people. A user's column of the same name is kept as ``source_<name>``."""
-        results = {"people": self.count, **results}
-        table = self.rows.rename(columns={name: f"source_{name}" for name in results}).assign(**results)
-        if "geometry" in table:
-            return table
-        points = np.where(np.isfinite(self.xy).all(axis=1), shapely.points(self.xy), None)
-        return gpd.GeoDataFrame(table, geometry=gpd.array.GeometryArray(points, graph.crs))
+        """Put results beside the people."""
+        shapes = shapely.points(self.xy) if self.shapes is None else self.shapes
+        if self.shapes is None:
+            shapes[np.isnan(self.xy).any(axis=1)] = None
+        return with_results(self.rows, shapes, graph.crs, {"people": self.count, **results})
 
 
 def read_people(source: Any, graph: RoadGraph, column: str | None, reach_m: float) -> People:
     """Read a population. Raster cells that lie more than `reach_m` beyond the graph are only added up."""
-    beyond, noun = 0.0, "people's places"
+    beyond, shapes, noun = 0.0, None, "people's places"
     if is_raster(source):
         xy, count, beyond = _raster_cells(source, graph, reach_m)
         rows = pd.DataFrame(index=pd.RangeIndex(len(xy)))
     else:
-        rows = read_shapes(source, graph, noun)
+        rows, shapes, xy = read_places(source, graph, noun, shape="")
         column = column or _count_column(rows)
         count = np.ones(len(rows)) if column is None else amounts(rows, column, noun)
-        xy = point_coordinates(rows, noun)
         if column is not None and find_column(rows, column) == "people":
             rows = rows.drop(columns="people")
-        if (rows.area > 0).any():
-            zone, xy = _spread(rows.geometry.to_numpy(), xy)
+        if shapely.area(shapes).any():
+            (zone, xy), shapes = _spread(shapes, xy), None
             rows, count = pd.DataFrame({"zone": rows.index[zone]}), (count / np.bincount(zone))[zone]
     known = graph.footprint
     outside = np.zeros(len(xy), bool) if known is None else ~shapely.intersects_xy(known, xy)
-    return People(rows, xy, count, outside, beyond)
+    return People(rows, shapes, xy, count, outside, beyond)
 
 
 def is_raster(source: Any) -> bool:
@@ -89,6 +88,8 @@ def is_raster(source: Any) -> bool:
 
 
 def _count_column(table: pd.DataFrame) -> str | None:
+    if table.columns.empty:
+        return None
     if (found := find_column(table, *_COUNT_NAMES)) is not None:
         return str(found)
     ids = [find_column(table, name) for name in _ID_NAMES]

@@ -74,7 +74,7 @@ def isochrones(
     network = Network.of(graph, profile, places.xy)
     warn_if_far(network, origins=places)
     stops, rows = np.arange(len(places.xy)), []
-    groups = [(None, stops)] if combine else list(zip(places.table.index, stops[:, None], strict=True))
+    groups = [(None, stops)] if combine else list(zip(places.ids, stops[:, None], strict=True))
     arcs = network.arcs(inbound=direction == "to")
     for origin, group in track(groups, "Isochrones"):
         costs = _node_seconds(network, group, arcs, direction == "to", limits[0] * 60, interval)

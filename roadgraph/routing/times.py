@@ -10,11 +10,10 @@ import shapely
 
 from roadgraph.core.arrays import Array, run_starts
 from roadgraph.core.errors import InputError, warn
-from roadgraph.core.graph import RoadGraph
-from roadgraph.core.paths import build_arcs
-from roadgraph.core.speeds import Profile, as_profile, edge_speeds, one_way
+from roadgraph.core.jit import kernel
+from roadgraph.core.paths import Arcs, Search, build_arcs
+from roadgraph.core.speeds import Profile, as_profile, one_way, speeds_kph
 from roadgraph.io.formats import as_graph
-from roadgraph.routing.hierarchy import Hierarchy
 from roadgraph.routing.intervals import Interval, guessed_links, with_ranges
 from roadgraph.routing.network import Network
 from roadgraph.routing.places import Places, read_places
@@ -83,7 +82,8 @@ def route(
 
     Examples
     --------
-    >>> graph = RoadGraph.from_lines([shapely.LineString([(0, 0), (2000, 0)])]).assign(speed_kph=60)
+    >>> import roadgraph as rg
+    >>> graph = rg.from_lines([shapely.LineString([(0, 0), (2000, 0)])]).assign(speed_kph=60)
     >>> route(graph, (500, 0), (1500, 250))
     <Route: 4.0 min, 1.00 km by road, 250 m on foot>
     """
@@ -93,19 +93,25 @@ def route(
         raise InputError("A route has one origin and one destination; `travel_times` takes many.")
     network = Network.of(graph, profile, start.xy, end.xy)
     warn_if_far(network, origins=start, destinations=end)
-    first, second = np.array([0]), np.array([1])
-    times = with_ranges(lambda roads: {"seconds": pair_seconds(roads, first, second)}, network, interval)
-    seconds = {name: float(value[0, 0]) for name, value in times.items()}
-    legs = _legs(network)
-    confidence = guessed_links(legs[~legs.index.duplicated()]).prod()
+    arcs, weight = network.arcs()
+    search = network.search(np.array([0]), (arcs, weight))
+
+    def measure(roads: Network) -> dict[str, Array]:
+        found = search if roads is network else roads.search(np.array([0]), roads.arcs())
+        return {
+            "seconds": np.where(roads.spot[0] == roads.spot[1], 0.0, roads.arrivals(found, np.array([1])))
+        }
+
+    seconds = {name: float(value[0]) for name, value in with_ranges(measure, network, interval).items()}
+    legs = _legs(network, search, arcs, weight)
+    confidence = guessed_links(legs)[~legs.index.duplicated()].prod()
     walk_m = float(network.walk_m.sum()) if seconds["seconds"] else 0.0
     return Route(walk_m=walk_m, legs=legs, confidence=float(confidence), **seconds)
 
 
-def _legs(network: Network) -> gpd.GeoDataFrame:
+def _legs(network: Network, search: Search, arcs: Arcs, weight: Array) -> gpd.GeoDataFrame:
     """Follow the search from stop 0 back from stop 1."""
-    pieces, (arcs, weight) = network.pieces, network.arcs()
-    search = network.search(np.array([0]), (arcs, weight))
+    pieces = network.pieces
     taken, node = [], pieces.node[1]
     while node >= 0 and search.cost[node] < np.inf and (arc := search.via[node]) >= 0:
         taken.append(arc)
@@ -155,7 +161,8 @@ def travel_times(
 
     Examples
     --------
-    >>> street = RoadGraph.from_lines([shapely.LineString([(0, 0), (900, 0)])]).assign(oneway=True)
+    >>> import roadgraph as rg
+    >>> street = rg.from_lines([shapely.LineString([(0, 0), (900, 0)])]).assign(oneway=True)
     >>> travel_times(street, {"west": (100, 0), "east": (600, 0)})
           west  east
     west   0.0  60.0
@@ -175,8 +182,7 @@ def travel_times(
     rows, columns = np.split(np.arange(len(network.xy)), [len(starts.xy)])
     results = with_ranges(lambda roads: {"seconds": pair_seconds(roads, rows, columns)}, network, interval)
     tables = {
-        name: pd.DataFrame(values, starts.table.index, ends.table.index, copy=False)
-        for name, values in results.items()
+        name: pd.DataFrame(values, starts.ids, ends.ids, copy=False) for name, values in results.items()
     }
     return tables["seconds"] if interval is None else pd.concat(tables, axis=1)
 
@@ -185,20 +191,9 @@ def pair_seconds(network: Network, origins: Array, destinations: Array) -> Array
     """Give the seconds between two sets of stops, searching from the smaller set."""
     inbound = len(destinations) < len(origins)
     sources, targets = (destinations, origins) if inbound else (origins, destinations)
-    seconds = stop_seconds(network, Hierarchy(*network.arcs(inbound=inbound), len(sources)), sources, targets)
+    hierarchy = network.hierarchy(len(sources), inbound=inbound)
+    seconds = hierarchy.costs(network.stops(sources), network.stops(targets))
     return seconds.T if inbound else seconds
-
-
-def stop_seconds(network: Network, hierarchy: Hierarchy, sources: Array, targets: Array) -> Array:
-    """Give the seconds from stop to stop, walks included. From a place to itself takes no time."""
-    if not network.pieces.node_count:
-        return np.full((len(sources), len(targets)), np.inf)
-    node = np.maximum(network.pieces.node, 0)  # A stop without a node has an endless walk.
-    seconds = hierarchy.costs(node[sources], node[targets])
-    seconds += network.walk_seconds[sources, None]
-    seconds += network.walk_seconds[targets]
-    seconds[network.spot[sources, None] == network.spot[targets]] = 0
-    return seconds
 
 
 def warn_if_far(network: Network, **groups: Places) -> None:
@@ -210,12 +205,12 @@ def warn_if_far(network: Network, **groups: Places) -> None:
         if far.any():
             hint = " Check that x (longitude) comes before y (latitude)." if far.all() else ""
             warn(
-                f"{far.sum():,} of {len(far):,} {noun}, such as {places.table.index[far].tolist()[0]!r}, "
+                f"{far.sum():,} of {len(far):,} {noun}, such as {places.ids[far].tolist()[0]!r}, "
                 f"lie more than {network.profile.max_walk_m:,.0f} m from an open road.{hint}"
             )
 
 
-def to_scipy(graph: RoadGraph, *, weight: str = "seconds", profile: str | Profile = "drive") -> Any:
+def to_scipy(graph: Any, *, weight: str = "seconds", profile: str | Profile = "drive") -> Any:
     """Export as a directed ``scipy.sparse.csr_array``, with rows in the order of ``graph.nodes``.
 
     Of parallel roads the cheapest is kept. Loops and closed roads are left out, and a road that
@@ -224,7 +219,7 @@ def to_scipy(graph: RoadGraph, *, weight: str = "seconds", profile: str | Profil
     Parameters
     ----------
     graph
-        The graph.
+        A RoadGraph, or anything that `read` opens.
     weight
         ``"seconds"``, or a numeric edge column such as ``"length_m"``.
     profile
@@ -232,25 +227,41 @@ def to_scipy(graph: RoadGraph, *, weight: str = "seconds", profile: str | Profil
 
     Examples
     --------
-    >>> graph = RoadGraph.from_lines([shapely.LineString([(0, 0), (250, 0)])]).assign(oneway=True)
+    >>> import roadgraph as rg
+    >>> graph = rg.from_lines([shapely.LineString([(0, 0), (250, 0)])]).assign(oneway=True)
     >>> to_scipy(graph).toarray().tolist()
     [[0.0, 30.0], [0.0, 0.0]]
     """
     from scipy.sparse import csr_array
 
-    edges, kph, size = graph.edges, edge_speeds(graph, profile), len(graph.xy)
+    graph, profile = as_graph(graph), as_profile(profile)
+    edges, size = graph.edges, len(graph.xy)
     if weight != "seconds" and (
         weight not in edges or edges[weight].dtype.kind not in "iuf" or edges[weight].hasnans
     ):
         raise InputError(f"weight must be 'seconds' or an edge column that is all numbers, not {weight!r}.")
-    cost = (edges["length_m"] * 3.6 / kph if weight == "seconds" else edges[weight]).to_numpy(float)
-    arcs = build_arcs(graph.ends, size, one_way(edges, as_profile(profile)))
-    source = np.repeat(np.arange(size), np.diff(arcs.indptr))
-    kept = np.flatnonzero((kph.to_numpy()[arcs.edge] > 0) & (source != arcs.target))
-    kept = kept[np.lexsort((cost[arcs.edge[kept]], source[kept] * size + arcs.target[kept]))]
-    kept = kept[run_starts(source[kept], arcs.target[kept])]
-    indptr = np.searchsorted(source[kept], np.arange(size + 1))
-    return csr_array(
-        (cost[arcs.edge[kept]], arcs.target[kept].astype(np.int32), indptr.astype(np.int32)),
-        shape=(size, size),
+    kph = speeds_kph(edges, profile)
+    kept = np.flatnonzero((kph > 0) & (graph.ends[:, 0] != graph.ends[:, 1]))
+    cost = (
+        graph.lines.length[kept] * 3.6 / kph[kept]
+        if weight == "seconds"
+        else edges[weight].to_numpy(float)[kept]
     )
+    arcs = build_arcs(graph.ends[kept], size, one_way(edges, profile)[kept])
+    return csr_array(_cheapest(arcs, cost), shape=(size, size))
+
+
+@kernel
+def _cheapest(arcs: Arcs, cost: Array) -> tuple[Array, Array, Array]:
+    """Give SciPy's data, indices and indptr, with one entry for arcs that are parallel."""
+    data, column = np.empty(len(arcs.target)), np.empty(len(arcs.target), np.int32)
+    indptr, entry = np.zeros(len(arcs.indptr), np.int32), np.full(len(arcs.indptr), -1)
+    count = 0
+    for node in range(len(indptr) - 1):
+        for arc in range(arcs.indptr[node], arcs.indptr[node + 1]):
+            target = arcs.target[arc]
+            if entry[target] < indptr[node]:
+                entry[target], column[count], data[count], count = count, target, np.inf, count + 1
+            data[entry[target]] = min(data[entry[target]], cost[arcs.edge[arc]])
+        indptr[node + 1] = count
+    return data[:count], column[:count], indptr
