@@ -9,13 +9,13 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.crossings import find_crossings, grade_separated, is_inside
+from roadgraph.core.crossings import is_inside
+from roadgraph.core.draft import Draft, cut_edges
 from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.noding import merge_ends
-from roadgraph.core.topology import append_rows, cut_edges, fresh_ids, split_edges
 
 #: Kinds of edit that add a road, and kinds that remove the edge named in the column ``edge``.
 ADDING = ("end_to_end", "end_to_side", "junction", "path", "new_road")
@@ -144,20 +144,15 @@ class Edits:
             graph = RoadGraph.empty(table.crs, meta=graph.meta)
         if graph.crs is not None and table.crs is not None:
             table = table.to_crs(graph.crs)
-        adding = table["kind"].isin(ADDING)
-        doomed = table["edge"][~adding].to_numpy(np.int64)
-        if len(unknown := np.setdiff1d(doomed, graph.edges.index)):
+        adding, draft = table["kind"].isin(ADDING), Draft.of(graph)
+        doomed, ids = table["edge"][~adding].to_numpy(np.int64), draft.table.index
+        if len(unknown := doomed[ids.get_indexer(doomed) < 0]):
             raise InputError(f"An edit removes edge {unknown[0]}, which the graph does not have.")
-        if adding.any():
-            roads = table[adding].drop(columns=list(ABOUT_THE_EDIT))
-            graph = _trimmed(graph, table[adding & (table["trim_m"] > 0)])
-            staying = np.flatnonzero(~graph.edges.index.isin(doomed))
-            graph = add_roads(graph, roads, table["meets"][adding].to_numpy(), staying)
-        if len(doomed):
-            keep = ~graph.edges.index.isin(doomed)
-            used = (np.bincount(graph.ends[keep].ravel(), minlength=len(graph.xy)) > 0) | (graph.degree == 0)
-            graph = graph.replace(nodes=graph.nodes[used], edges=graph.edges[keep])
-        return graph
+        roads = pd.DataFrame(table)[adding]
+        lines = Lines.from_shapely(roads["geometry"].to_numpy())
+        draft = _trimmed(draft, lines, roads["trim_m"].to_numpy()).keep(~ids.isin(doomed))
+        columns = roads.drop(columns=list(ABOUT_THE_EDIT))
+        return add_roads(draft, lines, columns, roads["meets"].to_numpy()).finish()
 
     def __repr__(self) -> str:
         kinds = ", ".join(f"{count:,} {kind}" for kind, count in self.summary()["kinds"].items())
@@ -201,81 +196,54 @@ def _checked(table: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
     return checked
 
 
-def shorten_dead_ends(graph: RoadGraph, metres: Array) -> RoadGraph:
-    """Cut the (n, 2) `metres` off each edge's start and end, which must be dead ends. Ids stay."""
-    cut = np.flatnonzero(metres.any(axis=1))
-    if not len(cut):
-        return graph
-    lines = graph.lines.cut(cut, metres[cut, 0], graph.lines.length[cut] - metres[cut, 1])
-    nodes, edges = graph.nodes, graph.edges
-    points, shapes = nodes.geometry.to_numpy().copy(), edges.geometry.to_numpy().copy()
-    moved = metres[cut] > 0
-    points[graph.ends[cut][moved]] = shapely.points(np.stack([lines.first, lines.last], axis=1)[moved])
-    shapes[cut] = lines.to_shapely()
-    nodes["geometry"], edges["geometry"] = (
-        gpd.array.GeometryArray(new, graph.crs) for new in (points, shapes)
-    )
-    return graph.replace(nodes=nodes, edges=edges)
-
-
-def _trimmed(graph: RoadGraph, roads: gpd.GeoDataFrame) -> RoadGraph:
+def _trimmed(draft: Draft, lines: Lines, trim_m: Array) -> Draft:
     """Cut back the dead ends that just overshoot the places where new roads leave them."""
-    if not len(roads):
-        return graph
-    lines, dead = Lines.from_shapely(roads.geometry.to_numpy()), graph.degree[graph.ends] == 1
+    lines, trim_m = lines.take(trim_m > 0), trim_m[trim_m > 0]
+    if not len(lines):
+        return draft
+    dead = draft.degree[draft.ends] == 1
     loose = np.flatnonzero(dead.any(axis=1))
-    hits = LineIndex(graph.lines.take(loose)).within(np.vstack([lines.first, lines.last]), TOUCH_M)
-    edge, reach = loose[hits.line], np.tile(roads["trim_m"], 2)[hits.point] + TOUCH_M
-    past = np.column_stack([hits.along, graph.lines.length[edge] - hits.along])
+    hits = LineIndex(draft.lines.take(loose)).within(np.vstack([lines.first, lines.last]), TOUCH_M)
+    edge, reach = loose[hits.line], np.tile(trim_m, 2)[hits.point] + TOUCH_M
+    past = np.column_stack([hits.along, draft.lines.length[edge] - hits.along])
     metres = np.full(dead.shape, np.inf)
     np.minimum.at(metres, edge, np.where(past <= np.minimum(reach[:, None], past[:, ::-1] / 2), past, np.inf))
-    return shorten_dead_ends(graph, np.where(dead & np.isfinite(metres), metres, 0))
+    return draft.shortened(np.where(dead & np.isfinite(metres), metres, 0))
 
 
-def _cut_at_crossings(graph: RoadGraph, lines: Lines, meets: Array, staying: Array) -> tuple[Lines, Array]:
+def _cut_at_crossings(draft: Draft, lines: Lines, meets: Array) -> tuple[Lines, Array]:
     """Cut new roads where they meet the graph or one another; give the pieces and their parents."""
-    tree = shapely.STRtree(graph.edges.geometry.to_numpy())
-    found = find_crossings(lines, graph.lines, tree)
-    found = found.where(
-        meets[found.line] & is_inside(lines, found.line, found.along) & np.isin(found.other, staying)
-    )
-    found = found.where(~grade_separated(graph, found.other, found.other_along))
-    mutual = find_crossings(lines, lines)
+    found = draft.index.crossings(lines)
+    found = found.where(meets[found.line] & is_inside(lines, found.line, found.along))
+    found = found.where(~draft.grade_separated(found.other, found.other_along))
+    index = LineIndex(lines)
+    mutual = index.crossings(lines)
     mutual = mutual.where((mutual.line != mutual.other) & meets[mutual.line] & meets[mutual.other])
-    touched = LineIndex(lines).within(np.vstack([lines.first, lines.last]), TOUCH_M)
+    touched = index.within(np.vstack([lines.first, lines.last]), TOUCH_M)
     line = np.concatenate([found.line, mutual.line, touched.line])
     along = np.concatenate([found.along, mutual.along, touched.along])
     _, parent, start, stop, _ = cut_edges(np.zeros((len(lines), 2), np.int64), lines, 0, line, along, TOUCH_M)
     return lines.cut(parent, start, stop), parent
 
 
-def add_roads(graph: RoadGraph, roads: gpd.GeoDataFrame, meets: Array, staying: Array) -> RoadGraph:
-    """Add roads with their columns, joined to the `staying` edges (positions) that their ends touch.
+def add_roads(draft: Draft, lines: Lines, columns: pd.DataFrame, meets: Array) -> Draft:
+    """Add roads with their columns, joined to the edges that their ends touch.
 
     Those marked in `meets` also form junctions with what they cross at grade.
     """
-    lines = Lines.from_shapely(roads.geometry.to_numpy())
-    pieces, parent = _cut_at_crossings(graph, lines, meets, staying)
+    if not len(lines):
+        return draft
+    pieces, parent = _cut_at_crossings(draft, lines, meets)
     xy, ends = merge_ends(pieces, TOUCH_M / 10)
-    hits = LineIndex(graph.lines.take(staying)).nearest(xy, TOUCH_M)
+    hits = draft.index.nearest(xy, TOUCH_M)
     attached, node = hits.line >= 0, np.empty(len(xy), np.int64)
-    graph, node[attached] = split_edges(
-        graph, staying[hits.line[attached]], hits.along[attached], snap_m=TOUCH_M
-    )
-    nodes, edges = graph.nodes, graph.edges
-    xy[attached] = graph.xy[nodes.index.get_indexer(node[attached])]
-    node[~attached] = fresh_ids(nodes.index, int((~attached).sum()))
-    loose = gpd.GeoDataFrame(geometry=shapely.points(xy[~attached]), index=node[~attached], crs=graph.crs)
-
-    columns = pd.DataFrame(roads.drop(columns="geometry")).iloc[parent]
+    draft, node[attached] = draft.split(hits.line[attached], hits.along[attached], TOUCH_M)
+    xy[attached] = draft.xy[node[attached]]
+    node[~attached] = len(draft.xy) + np.arange((~attached).sum())
+    real = (node[ends[:, 0]] != node[ends[:, 1]]) | (pieces.length > 4 * TOUCH_M)
+    pieces = pieces.with_ends(xy[ends[:, 0]], xy[ends[:, 1]]).take(real)
     columns = columns.assign(
-        u=node[ends[:, 0]],
-        v=node[ends[:, 1]],
         origin=columns["origin"].fillna("repair") if "origin" in columns else "repair",
         oneway=columns["oneway"].eq(True).fillna(False).astype(bool) if "oneway" in columns else False,
-    ).set_axis(fresh_ids(edges.index, len(parent)))
-    shapes = pieces.with_ends(xy[ends[:, 0]], xy[ends[:, 1]]).to_shapely()
-    added = gpd.GeoDataFrame(columns, geometry=shapes, crs=graph.crs)
-    added = added[(added["u"] != added["v"]) | (pieces.length > 4 * TOUCH_M)]
-    loose = loose[loose.index.isin(added["u"]) | loose.index.isin(added["v"])]
-    return graph.replace(nodes=append_rows(nodes, loose), edges=append_rows(edges, added))
+    )
+    return draft.extended(xy[~attached], node[ends[real]], pieces, columns, parent[real])

@@ -93,24 +93,27 @@ class Lines:
 
     def segments(self) -> Array:
         """List the vertices that start a segment: all but each line's last."""
-        return np.delete(np.arange(len(self.coords)), self.offsets[1:] - 1)
+        starts = np.ones(len(self.coords), bool)
+        starts[self.offsets[1:] - 1] = False
+        return np.flatnonzero(starts)
 
     def take(self, index: ArrayLike, reverse: ArrayLike = False) -> "Lines":
         """Pick lines by position or mask, turning round those for which `reverse` is true."""
         index = np.asarray(index)
         index = np.flatnonzero(index) if index.dtype == bool else index.astype(np.int64)
-        counts = self.counts[index]
-        line, rank = expand(counts)
-        if np.any(reverse):
-            rank = np.where(np.broadcast_to(reverse, index.shape)[line], counts[line] - 1 - rank, rank)
-        return Lines(self.coords.take(self.offsets[index][line] + rank, axis=0), offsets_of(counts))
+        first, last = self.offsets[:-1][index], self.offsets[1:][index] - 1
+        return self._runs(first, last, np.broadcast_to(reverse, index.shape).astype(bool))
+
+    def _runs(self, first: Array, last: Array, reverse: Array) -> "Lines":
+        offsets = offsets_of(last - first + 1)
+        return Lines(_copy_runs(self.coords, first, offsets, reverse), offsets)
 
     def join(self, groups: Array) -> "Lines":
         """Fuse lines ``groups[k]:groups[k + 1]``, each starting where the one before ends, into one."""
         continues = np.ones(len(self), bool)
         continues[groups[:-1]] = False
-        coords = np.delete(self.coords, self.offsets[:-1][continues], axis=0)
-        return Lines(coords, offsets_of(self.counts - continues)[groups])
+        parts = self._runs(self.offsets[:-1] + continues, self.offsets[1:] - 1, np.zeros(len(self), bool))
+        return Lines(parts.coords, parts.offsets[groups])
 
     def with_ends(self, first: Array, last: Array) -> "Lines":
         """Move the first and last vertex of every line."""
@@ -137,7 +140,7 @@ class Lines:
     def tangent(self, index: ArrayLike, distance: ArrayLike) -> Array:
         """Give the unit direction, from start towards end, at these distances."""
         vertex, _ = self.locate(index, distance)
-        return unit(self.coords[vertex + 1] - self.coords[vertex])
+        return unit(self.coords.take(vertex + 1, axis=0) - self.coords.take(vertex, axis=0))
 
     def headings(self, distance: ArrayLike) -> Array:
         """Give the (n, 2, 2) unit chords from each line's start and end to `distance` into the line."""
@@ -153,17 +156,36 @@ class Lines:
         weight = (self.length / parts)[index]
         return index, (rank + 0.5) * weight, weight
 
+    def spread(self, count: int) -> tuple[Array, Array]:
+        """Give so many points at equal distances along all the lines, and their unit headings."""
+        ends = np.cumsum(self.length)
+        metres = (np.arange(count) + 0.5) * ends[-1] / count
+        line = np.searchsorted(ends, metres)
+        along = metres - ends[line] + self.length[line]
+        return self.interpolate(line, along), self.tangent(line, along)
+
     def cut(self, index: ArrayLike, start: ArrayLike, stop: ArrayLike) -> "Lines":
         """Give the stretch of each line from `start` to `stop`, backwards if `stop` comes first."""
         index, start, stop = np.broadcast_arrays(np.asarray(index), np.asarray(start), np.asarray(stop))
         low, low_share = self.locate(index, np.minimum(start, stop))
         high, high_share = self.locate(index, np.maximum(start, stop))
-        counts = high - low + 2 - ((high_share == 0) & (high > low))
-        line, rank = expand(counts)
-        pieces = Lines(self.coords.take(low[line] + rank, axis=0), offsets_of(counts)).with_ends(
-            _points(self.coords, low, low_share), _points(self.coords, high, high_share)
-        )
-        return pieces.take(np.arange(len(pieces)), stop < start) if np.any(stop < start) else pieces
+        backwards = (stop < start).ravel()
+        pieces = self._runs(low, high + 1 - ((high_share == 0) & (high > low)), backwards)
+        first, last = pieces.offsets[:-1], pieces.offsets[1:] - 1
+        pieces.coords[np.where(backwards, last, first)] = _points(self.coords, low, low_share)
+        pieces.coords[np.where(backwards, first, last)] = _points(self.coords, high, high_share)
+        return pieces
+
+
+@kernel
+def _copy_runs(coords: Array, first: Array, offsets: Array, reverse: Array) -> Array:
+    copied = np.empty((offsets[-1], 2), coords.dtype)
+    for run in range(len(first)):
+        count = offsets[run + 1] - offsets[run]
+        for k in range(count):
+            vertex = first[run] + (count - 1 - k if reverse[run] else k)
+            copied[offsets[run] + k, 0], copied[offsets[run] + k, 1] = coords[vertex, 0], coords[vertex, 1]
+    return copied
 
 
 @kernel

@@ -1,15 +1,24 @@
-"""Find the lines near many points: a packed tree of boxes over the lines' segments."""
+"""Find the lines near many points, or across other lines: a tree of boxes over the lines' segments."""
 
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from roadgraph.core.arrays import Array, run_starts
+from roadgraph.core.arrays import Array
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
+from roadgraph.core.workers import shares, spread
 
-_LEAF = 4
+_LEAF = 8
+#: Points mostly come in runs along a line. So many, this near the first, share one walk down the tree.
+_RUN, _RUN_M = 16, 30.0
+#: The fewest points that are worth a thread.
+_SHARE = 10_000
+#: Keys have 60 bits, and equal keys are halved.
+_DEPTH = 128
+
+Box = tuple[float, float, float, float]
 
 
 class Hits(NamedTuple):
@@ -21,93 +30,176 @@ class Hits(NamedTuple):
     distance: Array
 
 
+class Crossings(NamedTuple):
+    """Places where a line touches another: each one's position, and the metres along it."""
+
+    line: Array
+    along: Array
+    other: Array
+    other_along: Array
+
+    def where(self, keep: Array) -> "Crossings":
+        """Pick crossings by mask or position."""
+        return Crossings(*(part[keep] for part in self))
+
+
+class _Tree(NamedTuple):
+    #: Each node's west, south, east and north.
+    boxes: Array
+    #: Each node's first segment, the one after its last, and the first of its two children, or 0.
+    nodes: Array
+    #: Each segment's two ends, and the vertex of the lines at which it starts.
+    ends: Array
+    vertex: Array
+
+
 class LineIndex:
     """A spatial index over `Lines`.
 
     Examples
     --------
-    >>> road = Lines.straight(np.array([[0, 0]]), np.array([[100, 0]]))
-    >>> hits = LineIndex(road).nearest([(30, 4), (30, 40)], 10)
+    >>> index = LineIndex(Lines.straight(np.array([[0, 0]]), np.array([[100, 0]])))
+    >>> hits = index.nearest([(30, 4), (30, 40)], 10)
     >>> hits.line.tolist(), hits.along.tolist(), hits.distance.tolist()
     ([0, -1], [30.0, 0.0], [4.0, inf])
+    >>> link = Lines.straight(np.array([[30, -5]]), np.array([[30, 20]]))
+    >>> [part.tolist() for part in index.crossings(link)]
+    [[0], [5.0], [0], [30.0]]
     """
 
     def __init__(self, lines: Lines) -> None:
         self.lines = lines
+        self._coords = np.ascontiguousarray(lines.coords, np.float64)
         vertex = lines.segments()
-        ends = np.hstack([lines.coords.take(vertex, axis=0), lines.coords.take(vertex + 1, axis=0)])
-        order = np.argsort(z_order(ends[:, :2] + ends[:, 2:]))
-        self._vertex, self._ends = vertex[order], ends.take(order, axis=0)
-        self._boxes = _boxes(self._ends)
+        keys = z_order((self._coords[:-1] + self._coords[1:]).take(vertex, axis=0))
+        order = np.argsort(keys)
+        vertex = vertex.take(order)
+        self._tree = _Tree(*_grow(self._coords, vertex, keys.take(order)), vertex)
+        self._owner, self._along = lines.owner, lines.along
 
-    def nearest(self, points: ArrayLike, max_distance: float = np.inf) -> Hits:
-        """Find each point's nearest line; one with none within reach gets line -1 and distance inf."""
+    def nearest(
+        self,
+        points: ArrayLike,
+        max_distance: float = np.inf,
+        *,
+        headings: Array | None = None,
+        min_cosine: float = 0.0,
+    ) -> Hits:
+        """Find each point's nearest line; one with none within reach gets line -1 and distance inf.
+
+        With a unit heading for each point, only the segments count that run along it, either way,
+        with at least `min_cosine`.
+        """
         xy = np.ascontiguousarray(points, np.float64).reshape(-1, 2)
-        point, segment, share, distance = _search(self._boxes, self._ends, xy, float(max_distance), True)
-        line, along = self._place(segment, share)
-        hits = Hits(np.arange(len(xy)), np.full(len(xy), -1), np.zeros(len(xy)), np.full(len(xy), np.inf))
-        hits.line[point], hits.along[point], hits.distance[point] = line, along, distance
-        return hits
+        ways = xy[:0] if headings is None else np.ascontiguousarray(headings, np.float64)
+        line, along, distance = np.full(len(xy), -1), np.zeros(len(xy)), np.full(len(xy), np.inf)
+
+        def search(part: slice) -> None:
+            query = xy[part], ways[part], float(max_distance), float(min_cosine)
+            _nearest(self._tree, self._owner, self._along, *query, line[part], along[part], distance[part])
+
+        spread(search, shares(len(xy), _SHARE))
+        return Hits(np.arange(len(xy)), line, along, distance)
 
     def within(self, points: ArrayLike, radius: float) -> Hits:
         """Find every line within `radius` of each point, once, ordered by point and then line."""
         xy = np.ascontiguousarray(points, np.float64).reshape(-1, 2)
-        point, segment, share, distance = _search(self._boxes, self._ends, xy, float(radius), False)
-        line, along = self._place(segment, share)
-        pair = point * len(self.lines) + line
-        order = np.argsort(pair, kind="stable")  # Quick, since the points are in order already.
-        starts, gap = run_starts(pair[order]), distance[order]
-        closest = order[gap == np.minimum.reduceat(gap, np.flatnonzero(starts))[np.cumsum(starts) - 1]]
-        keep = closest[run_starts(pair[closest])]
-        return Hits(point[keep], line[keep], along[keep], distance[keep])
+        found = spread(
+            lambda part: _within(
+                self._tree, self._owner, self._along, xy[: part.stop], part.start, float(radius)
+            ),
+            shares(len(xy), _SHARE),
+        )
+        point, line, along, distance = np.concatenate(found).T
+        return Hits(point.astype(np.int64), line.astype(np.int64), along.copy(), distance.copy())
 
-    def _place(self, segment: Array, share: Array) -> tuple[Array, Array]:
-        vertex, along = self._vertex[segment], self.lines.along
-        return self.lines.owner[vertex], along[vertex] * (1 - share) + along[vertex + 1] * share
+    def crossings(self, lines: Lines) -> Crossings:
+        """List where other `lines` touch these, in order along each of them."""
+        xy, owner, along = np.ascontiguousarray(lines.coords, np.float64), lines.owner, lines.along
+        rows = _crossings(self._tree, self._owner, self._along, xy, owner, along)
+        line, here, other, there = rows[np.lexsort((rows[:, 2], rows[:, 1], rows[:, 0]))].T
+        return Crossings(line.astype(np.int64), here.copy(), other.astype(np.int64), there.copy())
 
 
 def z_order(xy: Array) -> Array:
     """Give keys that sort points along a Z curve, so that neighbours in the order lie close."""
     if not len(xy):
         return np.empty(0, np.int64)
-    low = np.array([xy[:, 0].min(), xy[:, 1].min()])
-    cells = ((xy - low) * ((2**30 - 1) / max((xy - low).max(), 1e-9))).astype(np.int64)
-    for shift, mask in (
-        (16, 0x0000FFFF0000FFFF),
-        (8, 0x00FF00FF00FF00FF),
-        (4, 0x0F0F0F0F0F0F0F0F),
-        (2, 0x3333333333333333),
-        (1, 0x5555555555555555),
-    ):
-        cells = (cells | cells << shift) & mask
-    keys: Array = cells[:, 0] | cells[:, 1] << 1
+    (west, east), (south, north) = ((float(axis.min()), float(axis.max())) for axis in xy.T)
+    scale = (2**30 - 1) / max(east - west, north - south, 1e-9)
+    return _z_keys(np.ascontiguousarray(xy, np.float64), west, south, scale)
+
+
+@kernel
+def _z_keys(xy: Array, west: float, south: float, scale: float) -> Array:
+    keys = np.empty(len(xy), np.int64)
+    for i in range(len(xy)):
+        keys[i] = _spaced(int((xy[i, 0] - west) * scale)) | _spaced(int((xy[i, 1] - south) * scale)) << 1
     return keys
 
 
 @kernel
-def _boxes(ends: Array) -> Array:
-    """Bound the segments in a complete binary tree: node k has children 2k and 2k + 1."""
-    leaves = 1
-    while leaves * _LEAF < len(ends):
-        leaves *= 2
-    boxes = np.empty((2 * leaves, 4))
-    boxes[:, :2], boxes[:, 2:] = np.inf, -np.inf
-    for i in range(len(ends)):
-        k = leaves + i // _LEAF
-        for axis in range(2):
-            boxes[k, axis] = min(boxes[k, axis], ends[i, axis], ends[i, axis + 2])
-            boxes[k, axis + 2] = max(boxes[k, axis + 2], ends[i, axis], ends[i, axis + 2])
-    for k in range(leaves - 1, 0, -1):
-        for axis in range(2):
-            boxes[k, axis] = min(boxes[2 * k, axis], boxes[2 * k + 1, axis])
-            boxes[k, axis + 2] = max(boxes[2 * k, axis + 2], boxes[2 * k + 1, axis + 2])
-    return boxes
+def _spaced(bits: int) -> int:
+    """Put a zero before each bit."""
+    bits = (bits | bits << 16) & 0x0000FFFF0000FFFF
+    bits = (bits | bits << 8) & 0x00FF00FF00FF00FF
+    bits = (bits | bits << 4) & 0x0F0F0F0F0F0F0F0F
+    bits = (bits | bits << 2) & 0x3333333333333333
+    return (bits | bits << 1) & 0x5555555555555555
 
 
 @kernel
-def _box_gap(boxes: Array, k: int, x: float, y: float) -> float:
-    dx = max(boxes[k, 0] - x, x - boxes[k, 2], 0.0)
-    dy = max(boxes[k, 1] - y, y - boxes[k, 3], 0.0)
+def _grow(coords: Array, vertex: Array, keys: Array) -> tuple[Array, Array, Array]:
+    """Split the segments at the highest bit in which their keys differ, so that boxes seldom overlap."""
+    ends, nodes = np.empty((len(vertex), 4)), np.empty((2 * len(vertex) + 1, 3), np.int64)
+    for i in range(len(vertex)):
+        for axis in range(2):
+            ends[i, axis], ends[i, axis + 2] = coords[vertex[i], axis], coords[vertex[i] + 1, axis]
+    nodes[0, 0], nodes[0, 1], k, count = 0, len(vertex), 0, 1
+    while k < count:
+        first, stop, nodes[k, 2] = nodes[k, 0], nodes[k, 1], 0
+        if stop - first > _LEAF:
+            low, split = first, stop - 1 if keys[first] != keys[stop - 1] else (first + stop) // 2
+            while split - low > 1 and keys[first] != keys[stop - 1]:
+                middle = (low + split) // 2
+                if keys[middle] ^ keys[first] < keys[middle] ^ keys[stop - 1]:
+                    low = middle
+                else:
+                    split = middle
+            nodes[count, 0], nodes[count, 1] = first, split
+            nodes[count + 1, 0], nodes[count + 1, 1] = split, stop
+            nodes[k, 2], count = count, count + 2
+        k += 1
+    boxes = np.empty((count, 4))
+    for k in range(count - 1, -1, -1):
+        child = nodes[k, 2]
+        parts, first, stop = (boxes, child, child + 2) if child else (ends, nodes[k, 0], nodes[k, 1])
+        for axis in range(2):
+            least, most = np.inf, -np.inf
+            for i in range(first, stop):
+                least = min(least, parts[i, axis], parts[i, axis + 2])
+                most = max(most, parts[i, axis], parts[i, axis + 2])
+            boxes[k, axis], boxes[k, axis + 2] = least, most
+    return boxes, nodes[:count], ends
+
+
+@kernel
+def _next_run(xy: Array, first: int) -> tuple[int, Box]:
+    """Give the end of the run of points that starts here, and the box round it."""
+    x, y, stop = xy[first, 0], xy[first, 1], first + 1
+    west, south, east, north = x, y, x, y
+    while stop < min(len(xy), first + _RUN) and abs(xy[stop, 0] - x) + abs(xy[stop, 1] - y) <= _RUN_M:
+        west, east = min(west, xy[stop, 0]), max(east, xy[stop, 0])
+        south, north = min(south, xy[stop, 1]), max(north, xy[stop, 1])
+        stop += 1
+    return stop, (west, south, east, north)
+
+
+@kernel
+def _box_gap(corners: Array, k: int, box: Box) -> float:
+    """Give the squared distance to a box from the one with these two opposite corners."""
+    dx = max(min(corners[k, 0], corners[k, 2]) - box[2], box[0] - max(corners[k, 0], corners[k, 2]), 0.0)
+    dy = max(min(corners[k, 1], corners[k, 3]) - box[3], box[1] - max(corners[k, 1], corners[k, 3]), 0.0)
     return float(dx * dx + dy * dy)
 
 
@@ -121,46 +213,167 @@ def _project(ends: Array, i: int, x: float, y: float) -> tuple[float, float]:
 
 
 @kernel
-def _search(
-    boxes: Array, ends: Array, xy: Array, reach: float, only_nearest: bool
-) -> tuple[Array, Array, Array, Array]:
-    leaves = len(boxes) // 2
-    stack, gaps = np.empty(64, np.int64), np.empty(64)
-    points, segments = [0][:0], [0][:0]
-    for p in range(len(xy)):
-        x, y = xy[p, 0], xy[p, 1]
-        if not np.isfinite(x + y):
+def _nearest(
+    tree: _Tree,
+    owner: Array,
+    metres: Array,
+    xy: Array,
+    headings: Array,
+    reach: float,
+    cosine: float,
+    line: Array,
+    along: Array,
+    distance: Array,
+) -> None:
+    """Fill in the last three arrays. Of equally near segments, the first along the Z curve wins."""
+    boxes, nodes, ends, vertex = tree
+    stack, gaps, stop = np.empty(_DEPTH, np.int64), np.empty(_DEPTH), 0
+    while stop < len(xy):
+        first = stop
+        stop, box = _next_run(xy, first)
+        if not np.isfinite(box[0] + box[1]):
             continue
-        bound, best = reach * reach, -1
-        if only_nearest and len(segments):  # Points come in runs, so the last answer bounds this one.
-            gap = _project(ends, segments[-1], x, y)[1]
-            bound = min(bound, gap * (1 + 1e-9) + 1e-9)
-        stack[0], gaps[0], size = 1, 0.0, 1
+        for p in range(first, stop):  # Until the run is done, these hold a segment and a squared distance.
+            line[p], distance[p] = len(ends), reach * reach
+        stack[0], gaps[0], size, bound = 0, 0.0, 1, reach * reach
         while size:
             size -= 1
             k = stack[size]
             if gaps[size] > bound:
                 continue
-            if k < leaves:
-                left, right = _box_gap(boxes, 2 * k, x, y), _box_gap(boxes, 2 * k + 1, x, y)
-                stack[size], gaps[size] = 2 * k + (left <= right), max(left, right)
-                stack[size + 1], gaps[size + 1] = 2 * k + (left > right), min(left, right)
+            child = nodes[k, 2]
+            if child:
+                left, right = _box_gap(boxes, child, box), _box_gap(boxes, child + 1, box)
+                stack[size], gaps[size] = child + (left <= right), max(left, right)
+                stack[size + 1], gaps[size + 1] = child + (left > right), min(left, right)
                 size += 2
                 continue
-            for i in range((k - leaves) * _LEAF, min((k - leaves + 1) * _LEAF, len(ends))):
-                gap = _project(ends, i, x, y)[1]
-                if gap > bound:
+            for i in range(nodes[k, 0], nodes[k, 1]):
+                if _box_gap(ends, i, box) > bound:
                     continue
-                if not only_nearest:
-                    points.append(p)
-                    segments.append(i)
-                elif gap < bound or best < 0 or i < best:
-                    bound, best = gap, i
-        if best >= 0:
-            points.append(p)
-            segments.append(best)
-    share, distance = np.empty(len(points)), np.empty(len(points))
-    for k in range(len(points)):
-        share[k], gap = _project(ends, segments[k], xy[points[k], 0], xy[points[k], 1])
-        distance[k] = np.sqrt(gap)
-    return np.array(points), np.array(segments), share, distance
+                dx, dy, bound = ends[i, 2] - ends[i, 0], ends[i, 3] - ends[i, 1], 0.0
+                least = max(cosine * np.sqrt(dx * dx + dy * dy), 1e-12) if len(headings) else 0.0
+                for p in range(first, stop):
+                    gap = _project(ends, i, xy[p, 0], xy[p, 1])[1]
+                    better = (gap < distance[p]) | ((gap == distance[p]) & (i < line[p]))
+                    if len(headings):
+                        better &= abs(headings[p, 0] * dx + headings[p, 1] * dy) >= least
+                    held, held_gap = line[p], distance[p]
+                    line[p] = i if better else held
+                    distance[p] = gap if better else held_gap
+                    bound = max(bound, distance[p] * (1 + 1e-9) + 1e-12)
+        for p in range(first, stop):
+            i, line[p], distance[p] = line[p], -1, np.inf
+            if i < len(ends):
+                share, gap = _project(ends, i, xy[p, 0], xy[p, 1])
+                line[p], distance[p] = owner[vertex[i]], np.sqrt(gap)
+                along[p] = metres[vertex[i]] * (1 - share) + metres[vertex[i] + 1] * share
+
+
+@kernel
+def _gather(tree: _Tree, box: Box, reach: float, stack: Array, found: Array) -> int:
+    """List in `found`, along the Z curve, the segments whose boxes are within reach; give their number."""
+    boxes, nodes, ends, _ = tree
+    stack[0], size, count = 0, int(np.isfinite(box[0] + box[1])), 0
+    bound = reach * reach * (1 + 1e-9) + 1e-12
+    while size:
+        size -= 1
+        k = stack[size]
+        child = nodes[k, 2]
+        if child:
+            for node in (child + 1, child):
+                stack[size] = node
+                size += _box_gap(boxes, node, box) <= bound
+        else:
+            for i in range(nodes[k, 0], nodes[k, 1]):
+                found[count] = i
+                count += _box_gap(ends, i, box) <= bound
+    return count
+
+
+@kernel
+def _doubled(rows: Array) -> Array:
+    more = np.empty((2 * len(rows), 4))
+    for k in range(len(rows)):
+        for column in range(4):
+            more[k, column] = rows[k, column]
+    return more
+
+
+@kernel
+def _within(tree: _Tree, owner: Array, metres: Array, xy: Array, stop: int, reach: float) -> Array:
+    """Give a row of `Hits` for each line near each of the points from `stop` on."""
+    ends, vertex = tree.ends, tree.vertex
+    stack, found = np.empty(_DEPTH, np.int64), np.empty(len(ends), np.int64)
+    rows, size = np.empty((64, 4)), 0
+    while stop < len(xy):
+        first = stop
+        stop, box = _next_run(xy, first)
+        count = _gather(tree, box, reach, stack, found)
+        _sort_by_line(found, count, vertex, owner)
+        while size + count * (stop - first) > len(rows):
+            rows = _doubled(rows)
+        for p in range(first, stop):
+            last, least = -1, np.inf
+            for k in range(count):
+                share, gap = _project(ends, found[k], xy[p, 0], xy[p, 1])
+                if gap > reach * reach:
+                    continue
+                at = vertex[found[k]]
+                if owner[at] != last or gap < least:
+                    size += owner[at] != last
+                    last, least = owner[at], gap
+                    rows[size - 1, 0], rows[size - 1, 1], rows[size - 1, 3] = p, last, np.sqrt(gap)
+                    rows[size - 1, 2] = metres[at] * (1 - share) + metres[at + 1] * share
+    return rows[:size]
+
+
+@kernel
+def _sort_by_line(found: Array, count: int, vertex: Array, owner: Array) -> None:
+    """Shell's sort, by line and then segment: most lists are a few long, and `np.sort` compiles slowly."""
+    for k in range(count):
+        found[k] += owner[vertex[found[k]]] * len(vertex)
+    stride = count
+    while stride > 1:
+        stride = stride // 3 + 1 if stride > 12 else 1
+        for k in range(stride, count):
+            item, place = found[k], k
+            while place >= stride and found[place - stride] > item:
+                found[place], place = found[place - stride], place - stride
+            found[place] = item
+    for k in range(count):
+        found[k] %= len(vertex)
+
+
+@kernel
+def _crossings(tree: _Tree, owner: Array, metres: Array, xy: Array, line: Array, along: Array) -> Array:
+    """Give a row of `Crossings` for each pair of segments that touch."""
+    ends, vertex = tree.ends, tree.vertex
+    stack, found = np.empty(_DEPTH, np.int64), np.empty(len(ends), np.int64)
+    rows, size, last = np.empty((64, 4)), 0, 0
+    while last < len(xy) - 1:
+        first = last
+        west, south, east, north = xy[first, 0], xy[first, 1], xy[first, 0], xy[first, 1]
+        while last < min(len(xy) - 1, first + _LEAF) and line[last + 1] == line[first]:
+            last += 1
+            west, east = min(west, xy[last, 0]), max(east, xy[last, 0])
+            south, north = min(south, xy[last, 1]), max(north, xy[last, 1])
+        if last == first:
+            last += 1
+            continue
+        count = _gather(tree, (west, south, east, north), 0.0, stack, found)
+        while size + count * (last - first) > len(rows):
+            rows = _doubled(rows)
+        for k in range(count):
+            j = found[k]
+            x, y, ex, ey = ends[j, 0], ends[j, 1], ends[j, 2] - ends[j, 0], ends[j, 3] - ends[j, 1]
+            for i in range(first, last):
+                dx, dy, px, py = xy[i + 1, 0] - xy[i, 0], xy[i + 1, 1] - xy[i, 1], x - xy[i, 0], y - xy[i, 1]
+                turn = dx * ey - dy * ex
+                s, t = (px * ey - py * ex) / turn, (px * dy - py * dx) / turn
+                if (abs(turn) >= 1e-9) & (min(s, t) >= -1e-9) & (max(s, t) <= 1 + 1e-9):
+                    at = vertex[j]
+                    rows[size, 0], rows[size, 1] = line[i], along[i] + s * (along[i + 1] - along[i])
+                    rows[size, 2], rows[size, 3] = owner[at], metres[at] + t * (metres[at + 1] - metres[at])
+                    size += 1
+    return rows[:size]

@@ -11,13 +11,13 @@ import shapely
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
 from roadgraph.core.crs import as_crs, is_local, metric_crs, refuse_degrees, reproject, reproject_area
+from roadgraph.core.draft import cut_edges
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import label_components
 from roadgraph.core.speeds import implied_one_way
-from roadgraph.core.topology import cut_edges
 
 Join = Literal["ends", "vertices", "crossings"]
 

@@ -9,7 +9,8 @@ import pandas as pd
 import shapely
 from numpy.typing import ArrayLike
 
-from roadgraph.core.arrays import Array, expand, run_starts
+from roadgraph.core.arrays import Array
+from roadgraph.core.draft import Draft
 from roadgraph.core.graph import STRUCTURE, RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import follow_chains, label_components, pair_ends
@@ -18,53 +19,6 @@ from roadgraph.core.paths import follow_chains, label_components, pair_ends
 def components(graph: RoadGraph) -> Array:
     """Give each node, in the order of ``graph.nodes``, the number of its connected piece."""
     return label_components(graph.ends, len(graph.xy))
-
-
-def fresh_ids(index: pd.Index, count: int) -> Array:
-    """Give `count` ids above all those in use."""
-    return np.arange(count) + (max(int(index.max()) + 1, 0) if len(index) else 0)
-
-
-def append_rows(table: gpd.GeoDataFrame, rows: gpd.GeoDataFrame) -> gpd.GeoDataFrame:
-    """Stack two tables. Integers and flags that only one has become nullable, and so stay exact."""
-    if not len(rows):
-        return table
-    parts = []
-    for part, other in ((table, rows), (rows, table)):
-        lone = [name for name in part if name not in other and part[name].dtype.kind in "iub"]
-        parts.append(
-            part.astype(part[lone].convert_dtypes().dtypes.to_dict()) if lone and len(other) else part
-        )
-    if not len(table):
-        return parts[1].reindex(columns=table.columns.union(rows.columns, sort=False))
-    return pd.concat(parts)
-
-
-def cut_edges(
-    ends: Array, lines: Lines, node_count: int, edge: Array, along: Array, snap: float = 1e-6
-) -> tuple[Array, Array, Array, Array, Array]:
-    """Work out how cuts divide edges, in arrays.
-
-    Returns
-    -------
-    node
-        The node at each cut. New ones are numbered from `node_count`, in the order of the pieces.
-    parent, start, stop, piece_ends
-        For each piece, in order along each edge: its edge, its stretch of it, and its two nodes.
-    """
-    length = lines.length[edge]
-    node = ends[edge, (along > length / 2).astype(np.int64)]
-    inner = np.flatnonzero((along > snap) & (along < length - snap))
-    inner = inner[np.lexsort((along[inner], edge[inner]))]
-    new = run_starts(edge[inner]) | (np.diff(along[inner], prepend=-np.inf) > snap)
-    node[inner] = node_count + np.cumsum(new) - 1
-    cuts = inner[new]
-    parent, rank = expand(1 + np.bincount(edge[cuts], minlength=len(ends)))
-    start, stop, piece_ends = np.zeros(len(parent)), lines.length[parent], ends[parent]
-    after = np.flatnonzero(rank > 0)
-    start[after] = stop[after - 1] = along[cuts]
-    piece_ends[after, 0] = piece_ends[after - 1, 1] = node[cuts]
-    return node, parent, start, stop, piece_ends
 
 
 def split_edges(
@@ -87,23 +41,8 @@ def split_edges(
     >>> graph.edges.length_m.tolist(), node.tolist()
     ([30.0, 70.0], [2, 1])
     """
-    nodes, edges = graph.nodes, graph.edges
-    node, parent, start, stop, ends = cut_edges(
-        graph.ends, graph.lines, len(nodes), np.asarray(edge, np.int64), np.asarray(along, float), snap_m
-    )
-    later = ~run_starts(parent)
-    node_ids = np.concatenate([nodes.index, fresh_ids(nodes.index, later.sum())])
-    if not later.any():
-        return graph, node_ids[node]
-    points = shapely.points(graph.lines.interpolate(parent[later], start[later]))
-    added = gpd.GeoDataFrame(geometry=points, index=node_ids[len(nodes) :], crs=graph.crs)
-
-    shapes, edge_ids = edges.geometry.to_numpy()[parent], edges.index.to_numpy()[parent]
-    changed = later | np.roll(later, -1)
-    shapes[changed] = graph.lines.cut(parent[changed], start[changed], stop[changed]).to_shapely()
-    edge_ids[later] = fresh_ids(edges.index, later.sum())
-    pieces = _reshaped(edges.iloc[parent].set_axis(edge_ids), node_ids[ends], shapes)
-    return graph.replace(nodes=append_rows(nodes, added), edges=pieces), node_ids[node]
+    draft, node = Draft.of(graph).split(np.asarray(edge, np.int64), np.asarray(along, float), snap_m)
+    return draft.finish(), draft.node_ids[node]
 
 
 def merge_chains(
@@ -148,7 +87,10 @@ def merge_chains(
     flip = backwards[longest]  # A chain runs the way of its longest piece.
     ends[flip] = ends[flip, ::-1]
     lines = graph.lines.take(order, backwards).join(groups).take(np.arange(len(ends)), flip)
-    merged = _reshaped(edges.iloc[order[longest]], graph.nodes.index.to_numpy()[ends], lines.to_shapely())
+    shapes = edges.geometry.to_numpy()[order[longest]]
+    shapes[first != last] = lines.take(first != last).to_shapely()
+    u, v = graph.nodes.index.to_numpy()[ends].T
+    merged = edges.iloc[order[longest]].assign(u=u, v=v, geometry=gpd.array.GeometryArray(shapes, edges.crs))
     for name in set(floats) - set(same):
         values = edges[name].to_numpy(float, na_value=np.nan)[order]
         weight = np.where(np.isnan(values), 0, np.maximum(length[order], 1e-9))
@@ -172,10 +114,6 @@ def _disagreeing_ends(edges: gpd.GeoDataFrame, partner: Array, same: Sequence[st
     return end[differ]
 
 
-def _reshaped(edges: gpd.GeoDataFrame, ends: Array, shapes: Array) -> gpd.GeoDataFrame:
-    return edges.assign(u=ends[:, 0], v=ends[:, 1], geometry=gpd.array.GeometryArray(shapes, edges.crs))
-
-
 def clip_graph(graph: RoadGraph, area: Any) -> RoadGraph:
     """Cut a graph to a polygon in its own coordinates."""
     border = area.boundary if area.boundary is not None else shapely.buffer(area, 0).boundary
@@ -190,8 +128,9 @@ def clip_graph(graph: RoadGraph, area: Any) -> RoadGraph:
     points, which = shapely.get_coordinates(shapely.intersection(segments[hit], border), return_index=True)
     vertex = vertex[hit][which]
     along = lines.along[vertex] + np.hypot(*(points - lines.coords[vertex]).T)
-    graph, _ = split_edges(graph, crossing[lines.owner[vertex]], along)
+    draft, _ = Draft.of(graph).split(crossing[lines.owner[vertex]], along)
 
-    middle = graph.lines.interpolate(np.arange(len(graph.lines)), graph.lines.length / 2)
-    graph = graph.subgraph(shapely.intersects_xy(area, middle))
-    return graph.replace(footprint=area if graph.footprint is None else graph.footprint.intersection(area))
+    middle = draft.lines.interpolate(np.arange(len(draft.lines)), draft.lines.length / 2)
+    graph = draft.keep(shapely.intersects_xy(area, middle)).finish()
+    footprint = area if graph.footprint is None else graph.footprint.intersection(area)
+    return graph.replace(nodes=graph.nodes[graph.degree > 0], footprint=footprint)

@@ -7,10 +7,10 @@ import numpy as np
 import shapely
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.draft import cut_edges
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import Arcs, Search, build_arcs, dijkstra, label_components, new_search
-from roadgraph.core.topology import cut_edges
 from roadgraph.metrics.apls import Router, Stops
 from roadgraph.metrics.buffer import within_buffer
 from roadgraph.metrics.controls import control_points

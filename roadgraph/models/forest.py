@@ -13,12 +13,17 @@ from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath
 from roadgraph.core.jit import kernel
+from roadgraph.core.workers import shares, spread
 from roadgraph.models.storage import load_arrays, save_arrays
 
 WEIGHTS = Path(__file__).with_name("weights")
 
 _ARRAYS = ("roots", "output", "children", "feature", "threshold", "missing_right", "value", "baseline")
-_LANES = 8
+_LANES, _BLOCK = 8, 512
+#: Trees of up to this many nodes are quicker to try node by node on all rows than to walk row by row.
+_SMALL_TREE = 160
+#: The fewest walks of a row down a tree that are worth a thread.
+_SHARE = 250_000
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -101,7 +106,16 @@ class Forest:
             raise InputError(f"The model takes {len(self.features)} features, not shape {rows.shape}.")
         scores = np.tile(self.baseline, (len(rows), 1))
         arrays = [getattr(self, name) for name in _ARRAYS[:-1]]
-        _add_leaves(np.require(rows, np.float32, ["C", "W"]), scores, *arrays)
+        rows = np.asarray(rows, np.float32)
+        small = len(self.children) <= _SMALL_TREE * len(self.roots)
+
+        def add(part: slice) -> None:
+            if small:
+                _sweep_trees(np.require(rows[part].T, None, ["C", "W"]), scores[part], *arrays)
+            else:
+                _walk_trees(np.require(rows[part], None, ["C", "W"]), scores[part], *arrays)
+
+        spread(add, shares(len(rows), 1 + _SHARE // max(len(self.roots), 1)))
         if self.link == "softmax":
             scores = np.exp(scores - scores.max(axis=1, keepdims=True))
         return scores / scores.sum(axis=1, keepdims=True) if self.classes else scores
@@ -149,8 +163,10 @@ class Forest:
             and self.feature.shape == self.threshold.shape == self.missing_right.shape == (count,)
             and self.value.shape[:-1] == (count,)
             and self.roots.shape == self.output.shape
-            and ((self.children >= own) & (self.children < count)).all()
-            and ((self.roots >= 0) & (self.roots < count)).all()
+            and (self.children >= own).all()
+            and self.roots[:1].tolist() == [0]
+            and ((sizes := np.diff(self.roots, append=count)) > 0).all()
+            and (self.children < np.repeat(self.roots + sizes, sizes)[:, None]).all()
             and ((self.feature >= 0) & (self.feature < len(self.features))).all()
             and ((self.output >= 0) & (self.output + self.value.shape[1] <= len(self.baseline))).all()
         )
@@ -200,7 +216,40 @@ def _boosted_trees(model: Any) -> tuple[Sequence[tuple[Array, ...]], Array, Arra
 
 
 @kernel
-def _add_leaves(
+def _sweep_trees(
+    columns: Array,
+    scores: Array,
+    roots: Array,
+    output: Array,
+    children: Array,
+    feature: Array,
+    threshold: Array,
+    missing_right: Array,
+    value: Array,
+) -> None:
+    """Try each node on a block of rows at once, which vectorises. Children follow their parents."""
+    at = np.empty(_BLOCK, np.uint32)
+    for block in range(0, len(scores), _BLOCK):
+        count = min(_BLOCK, len(scores) - block)
+        for tree in range(len(roots)):
+            for row in range(count):
+                at[row] = roots[tree]
+            for node in range(roots[tree], roots[tree + 1] if tree + 1 < len(roots) else len(children)):
+                own, left, right = np.uint32(node), children[node, 0], children[node, 1]
+                if left == own:
+                    continue
+                x, limit, missing = columns[feature[node], block:], threshold[node], missing_right[node]
+                for row in range(count):
+                    child = right if (x[row] > limit) | ((x[row] != x[row]) & missing) else left
+                    here = at[row]
+                    at[row] = child if here == own else here
+            for column in range(value.shape[1]):
+                for row in range(count):
+                    scores[block + row, output[tree] + column] += value[at[row], column]
+
+
+@kernel
+def _walk_trees(
     rows: Array,
     scores: Array,
     roots: Array,
@@ -213,8 +262,8 @@ def _add_leaves(
 ) -> None:
     """Walk several rows down a tree side by side without branching, so that their loads overlap."""
     at, row = np.empty(_LANES, np.uint32), np.empty(_LANES, np.uint64)
-    for block in range(0, len(rows), 512):
-        stop = min(block + 512, len(rows))
+    for block in range(0, len(rows), _BLOCK):
+        stop = min(block + _BLOCK, len(rows))
         for tree in range(len(roots)):
             for first in range(block, stop, _LANES):
                 for lane in range(_LANES):

@@ -1,10 +1,12 @@
 """Every link that the shape of the graph suggests. Most are wrong; the scorer picks among them."""
 
+from typing import NamedTuple
+
 import numpy as np
 from scipy.spatial import KDTree
 
-from roadgraph.core.arrays import Array, unit
-from roadgraph.core.crossings import find_crossings, is_inside
+from roadgraph.core.arrays import Array, run_starts, unit
+from roadgraph.core.crossings import is_inside
 from roadgraph.core.lines import Lines
 from roadgraph.reconnect.links import KINDS, Links, angle_between, curves, rank_within
 from roadgraph.reconnect.roads import Roads
@@ -15,14 +17,31 @@ _NEAREST_SIDE_M = 60.0
 _SHARP_BEND = np.radians(40)
 
 
-def shape_candidates(roads: Roads, tips: Array, max_gap_m: float) -> Links:
+class Targets(NamedTuple):
+    """The places at which a link may aim: the tips, and the junctions with their roads and metres along."""
+
+    tips: KDTree
+    junctions: KDTree
+    road: Array
+    along: Array
+
+
+def find_targets(roads: Roads) -> Targets:
+    """Index the tips and junctions."""
+    road, along = _junctions(roads)
+    places = roads.tip_xy, roads.lines.interpolate(road, along)
+    tips, junctions = (KDTree(xy, balanced_tree=False, compact_nodes=False) for xy in places)
+    return Targets(tips, junctions, road, along)
+
+
+def shape_candidates(roads: Roads, targets: Targets, tips: Array, max_gap_m: float) -> Links:
     """List the links from these tips to other tips, to the sides of roads, and to junctions."""
-    ends = _end_to_end(roads, tips, max_gap_m)
+    ends = _end_to_end(roads, targets, tips, max_gap_m)
     links = Links.concat(
         [
             ends,
             _corners(roads, ends),
-            _to_junctions(roads, tips, max_gap_m),
+            _to_junctions(roads, targets, tips, max_gap_m),
             _to_sides(roads, tips, max_gap_m),
         ]
     )
@@ -32,7 +51,7 @@ def shape_candidates(roads: Roads, tips: Array, max_gap_m: float) -> Links:
 def clear_of_roads(roads: Roads, links: Links) -> Links:
     """Drop the links that run along a road, or cross one on the way to another's side."""
     lines = links.lines
-    crossed = find_crossings(lines, roads.lines, roads.tree)
+    crossed = roads.index.crossings(lines)
     crossed = crossed.where(is_inside(lines, crossed.line, crossed.along))
     sine = np.sin(
         angle_between(
@@ -61,16 +80,16 @@ def _cone(distance: Array) -> Array:
     return np.radians(np.interp(distance, [10, 25, 60, 150], [130, 90, 70, 35]))
 
 
-def _near(origins: Array, places: Array, count: int, reach_m: float) -> tuple[Array, Array, Array]:
+def _near(origins: Array, places: KDTree, count: int, reach_m: float) -> tuple[Array, Array, Array]:
     """Pair each origin with up to `count` places within reach; give both positions and the distance."""
-    distance, place = KDTree(places).query(origins, count, distance_upper_bound=reach_m)
+    distance, place = places.query(origins, count, distance_upper_bound=reach_m)
     found = np.isfinite(distance) & (distance > 0)
     return np.nonzero(found)[0], place[found], distance[found]
 
 
-def _end_to_end(roads: Roads, tips: Array, max_gap_m: float) -> Links:
+def _end_to_end(roads: Roads, targets: Targets, tips: Array, max_gap_m: float) -> Links:
     xy, heading = roads.tip_xy, roads.tip_heading
-    which, other, distance = _near(xy[tips], xy, 20, max_gap_m)
+    which, other, distance = _near(xy[tips], targets.tips, 20, max_gap_m)
     tip = tips[which]
     direction = unit(xy[other] - xy[tip])
     aim, back = angle_between(heading[tip], direction), angle_between(heading[other], -direction)
@@ -102,8 +121,9 @@ def _corners(roads: Roads, ends: Links) -> Links:
 
 def _junctions(roads: Roads) -> tuple[Array, Array]:
     """List the junctions, and the sharp bends that a junction leaves when it loses an arm."""
-    _, first = np.unique(roads.ends, return_index=True)
-    first = first[roads.graph.degree[roads.ends.ravel()[first]] > 2]
+    first = np.full(len(roads.degree), roads.ends.size)
+    np.minimum.at(first, roads.ends.ravel(), np.arange(roads.ends.size))
+    first = first[roads.degree > 2]
     lines = roads.lines
     inner = np.flatnonzero((lines.along > 8) & (lines.along < lines.length[lines.owner] - 8))
     road, along = lines.owner[inner], lines.along[inner]
@@ -119,10 +139,9 @@ def _junctions(roads: Roads) -> tuple[Array, Array]:
     )
 
 
-def _to_junctions(roads: Roads, tips: Array, max_gap_m: float) -> Links:
-    road, along = _junctions(roads)
-    xy = roads.lines.interpolate(road, along)
-    which, place, distance = _near(roads.tip_xy[tips], xy, 12, max_gap_m)
+def _to_junctions(roads: Roads, targets: Targets, tips: Array, max_gap_m: float) -> Links:
+    road, along, xy = targets.road, targets.along, targets.junctions.data
+    which, place, distance = _near(roads.tip_xy[tips], targets.junctions, 12, max_gap_m)
     tip = tips[which]
     aim = angle_between(roads.tip_heading[tip], unit(xy[place] - roads.tip_xy[tip]))
     keep = np.flatnonzero(aim < _cone(distance) / 2)
@@ -133,10 +152,10 @@ def _to_junctions(roads: Roads, tips: Array, max_gap_m: float) -> Links:
 def _to_sides(roads: Roads, tips: Array, max_gap_m: float) -> Links:
     """Link each tip to the first road straight ahead, and to the nearest spots on roads round it."""
     xy, parts = roads.tip_xy[tips], []
-    for heading in (roads.tip_heading[tips], roads.heading(60, 6)[tips], roads.heading(10)[tips]):
-        hits = find_crossings(Lines.straight(xy, xy + max_gap_m * heading), roads.lines, roads.tree)
+    for heading in (roads.tip_heading[tips], roads.heading(60, 6, tips), roads.heading(10, 0, tips)):
+        hits = roads.index.crossings(Lines.straight(xy, xy + max_gap_m * heading))
         hits = hits.where(hits.along > 0.01)
-        hits = hits.where(rank_within(hits.line, hits.along) == 0)
+        hits = hits.where(run_starts(hits.line))
         parts.append((tips[hits.line], hits.other, hits.other_along))
     # Looking from ahead of the tip too finds the road that a slip road merges into.
     for ahead_m, reach_m in ((0, _NEAREST_SIDE_M), (25, 15.0)):

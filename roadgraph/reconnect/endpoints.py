@@ -6,7 +6,7 @@ from scipy.spatial import KDTree
 from roadgraph.core.arrays import run_starts, unit
 from roadgraph.core.edits import Edits
 from roadgraph.core.lines import Lines
-from roadgraph.reconnect.links import angle_between, link_edits
+from roadgraph.reconnect.links import angle_between, as_roads
 from roadgraph.reconnect.roads import Roads
 
 BACKTRACK_PIXELS = (10, 15, 20)
@@ -24,7 +24,7 @@ def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
     heading = unit(
         np.sum([pixels * roads.heading(pixels * roads.pixel_m) for pixels in BACKTRACK_PIXELS], axis=0)
     )
-    pairs = KDTree(roads.tip_xy).query_pairs(max_gap_m, output_type="ndarray")
+    pairs = KDTree(roads.tip_xy, balanced_tree=False).query_pairs(max_gap_m, output_type="ndarray")
     tip, other = np.vstack([pairs, pairs[:, ::-1]]).T
     gap = roads.tip_xy[other] - roads.tip_xy[tip]
     distance = np.hypot(*gap.T)
@@ -35,7 +35,7 @@ def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
     allowed = allowed[np.lexsort((degree[allowed], tip[allowed]))]
     best = allowed[run_starts(tip[allowed])]
     best = best[np.unique(np.sort(np.column_stack([tip, other])[best]), axis=0, return_index=True)[1]]
-    return link_edits(
+    lines, table = as_roads(
         roads,
         Lines.straight(roads.tip_xy[tip[best]], roads.tip_xy[other[best]]),
         tip[best],
@@ -47,3 +47,4 @@ def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
             for metres, degrees in zip(distance[best], np.degrees(turn[best]), strict=True)
         ],
     )
+    return Edits.for_graph(roads.draft.graph, lines.to_shapely(), **table)

@@ -4,96 +4,115 @@ No tag and no name of a source is among the features. Whether a graph is broken 
 graph itself, by how many of the dead ends nearby face each other or belong to loose pieces.
 """
 
-from functools import cached_property
-
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
-from roadgraph.core.arrays import Array, unit
+from roadgraph.core.arrays import Array, expand, unit
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import Arcs, build_arcs, dijkstra, new_search
+from roadgraph.core.workers import together
 from roadgraph.raster.evidence import Evidence
-from roadgraph.reconnect.links import Links, angle_between, rank_within
+from roadgraph.reconnect.candidates import find_targets
+from roadgraph.reconnect.links import Links, angle_between, dot, rank_within
 from roadgraph.reconnect.roads import Roads
 
 #: A longer way round between a link's ends counts as none.
 DETOUR_LIMIT_M = 600.0
 _LARGE_PIECE_M = 2000.0
 _STATIONS = np.linspace(0.05, 0.95, 10)
+_OF_TAPER = ("taper_0", "taper_7", "peak_ahead", "peak_7", "peak_20", "soft")
+_OF_EVIDENCE = ("mean", "middle", "least", "low", "middle_most", "dark_m", "centred", "ridge")
 Columns = dict[str, Array]
 
 
 class Describer:
-    """Measures links and roads of one graph, working out once what they share."""
+    """Measures links and roads of one graph, working out once what they share. Threads may share one."""
 
-    def __init__(self, roads: Roads, evidence: Evidence | None) -> None:
-        self.roads, self.evidence = roads, evidence
-        self.arcs = build_arcs(roads.ends, len(roads.graph.xy))
-        self.headings = [roads.tip_heading, roads.heading(8), roads.heading(60, 6)]
+    def __init__(self, roads: Roads) -> None:
+        self.roads = roads
+        self.targets, self.of_road, self._arcs, self._headings, *_ = together(
+            lambda: find_targets(roads),
+            self._of_roads,
+            lambda: build_arcs(roads.ends, len(roads.degree)),
+            lambda: [roads.tip_heading, roads.heading(8), roads.heading(60, 6)],
+            lambda: roads.index,
+        )
+        self._arc_length = roads.lines.length[self._arcs.edge]
 
-    @cached_property
-    def of_road(self) -> Columns:
-        """Facts about every road."""
-        roads, lines = self.roads, self.roads.lines
-        width, support = roads.mean_of("width_m"), roads.mean_of("support")
-        known = np.isfinite(width)
+    def _of_roads(self) -> Columns:
+        roads, lines, table = self.roads, self.roads.lines, self.roads.draft.table
+        width, support = roads.mean_of(table.get("width_m")), roads.mean_of(table.get("support"))
+        known, leaving = np.isfinite(width), roads.leaves[roads.ends]
         usual = np.average(width[known], weights=lines.length[known] + 1e-9) if known.any() else 1.0
         return {
             "length": np.minimum(lines.length, 400),
             "straightness": np.hypot(*(lines.last - lines.first).T) / np.maximum(lines.length, 1e-9),
-            "tips": (roads.tip_at[roads.ends] >= 0).sum(axis=1),
+            "tips": np.bincount(roads.tip_road, minlength=len(lines)),
             "piece_m": np.bincount(roads.piece, lines.length)[roads.piece].clip(max=_LARGE_PIECE_M),
-            "piece_leaves": np.bincount(roads.piece, roads.leaves[roads.ends].sum(axis=1))[roads.piece] > 0,
+            "piece_leaves": np.bincount(roads.piece, leaving[:, 0] | leaving[:, 1])[roads.piece] > 0,
             "width": width / max(usual, 1e-9),
             "support": support,
-            "repaired": roads.mean_of(np.asarray(roads.graph.edges["origin"] == "repair", float)),
+            "repaired": roads.mean_of(table["origin"].eq("repair")),
         }
 
-    @cached_property
-    def of_tip(self) -> Columns:
-        """Facts about every tip, its road and its neighbourhood."""
-        roads, xy, heading = self.roads, self.roads.tip_xy, self.roads.tip_heading
-        columns = {name: values[roads.tip_road] for name, values in self.of_road.items()}
-        distance, near = (part[:, 1:] for part in KDTree(xy).query(xy, 33))
+    def _of_tips(self, tips: Array, evidence: Evidence | None) -> Columns:
+        """Measure tips, their roads and their neighbourhoods."""
+        roads, xy = self.roads, self.roads.tip_xy[tips]
+        columns = {name: values[roads.tip_road[tips]] for name, values in self.of_road.items()}
+        distance, near = self.targets.tips.query(xy, 33)
         real = np.isfinite(distance)
-        near = np.where(real, near, 0)
-        towards = unit(xy[near[:, :3]] - xy[:, None])
-        aims = np.maximum(
-            angle_between(heading[:, None], towards), angle_between(heading[near[:, :3]], -towards)
+        near = np.where(real, near, 0)  # Each tip is the first of its own neighbours.
+        facing = np.zeros(len(roads.tip_xy), bool)
+        facing[near] = True
+        facing[facing] = self._facing(np.flatnonzero(facing))
+        loose, repaired = (
+            self.of_road["piece_m"][roads.tip_road] < 300,
+            self.of_road["repaired"][roads.tip_road] > 0,
         )
-        facing = ((aims < 0.45) & (distance[:, :3] < 45)).any(axis=1)
-        loose = columns["piece_m"] < 300
-        for name, flag in (("facing", facing), ("loose", loose), ("repaired", columns["repaired"] > 0)):
+        for name, flag in (("facing", facing), ("loose", loose), ("repaired", repaired)):
+            flagged = flag[near] & real
             for count in (6, 32):
-                share = (flag[near[:, :count]] & real[:, :count]).sum(axis=1)
-                columns[f"near{count}_{name}"] = (share + flag) / (real[:, :count].sum(axis=1) + 1)
+                columns[f"near{count}_{name}"] = flagged[:, : count + 1].sum(axis=1) / min(
+                    count + 1, len(flag)
+                )
         return (
             columns
-            | self._taper()
+            | self._taper(tips, evidence)
             | {
-                "to_tip_1": distance[:, 0].clip(max=400),
-                "to_tip_4": distance[:, 3].clip(max=400),
-                "hook": angle_between(self.headings[1], heading),
-                "bend": angle_between(self.headings[2], heading),
-                "to_border": roads.border_distance(xy).clip(max=60),
+                "to_tip_1": distance[:, 1].clip(max=400),
+                "to_tip_4": distance[:, 4].clip(max=400),
+                "hook": self._hook(tips),
+                "bend": angle_between(self._headings[2][tips], roads.tip_heading[tips]),
+                "to_border": roads.border.nearest(xy, 60).distance.clip(max=60),
             }
         )
 
-    def _sample(self, xy: Array) -> Array:
-        if self.evidence is None:
-            return np.full(xy.shape[:-1], np.nan, np.float32)
-        return np.nan_to_num(self.evidence.sample(xy.reshape(-1, 2), self.roads.graph.crs)).reshape(
-            xy.shape[:-1]
-        )
+    def _hook(self, tips: Array) -> Array:
+        return angle_between(self._headings[1][tips], self._headings[0][tips])
 
-    def _taper(self) -> Columns:
+    def _facing(self, tips: Array) -> Array:
+        """Mark the tips that face one of their three nearest."""
+        xy, heading = self.roads.tip_xy, self.roads.tip_heading
+        distance, near = self.targets.tips.query(xy[tips], [2, 3, 4], distance_upper_bound=45)
+        which, other = np.nonzero(distance < 45)[0], near[distance < 45]
+        towards = unit(xy[other] - xy[tips[which]])
+        aims = np.maximum(
+            angle_between(heading[tips[which]], towards), angle_between(heading[other], -towards)
+        )
+        return np.bincount(which[aims < 0.45], minlength=len(tips)) > 0
+
+    def _sample(self, evidence: Evidence, xy: Array) -> Array:
+        return np.nan_to_num(evidence.sample(xy.reshape(-1, 2), self.roads.crs)).reshape(xy.shape[:-1])
+
+    def _taper(self, tips: Array, evidence: Evidence | None) -> Columns:
         """Measure how evidence fades at each tip: a real dead end tends to stop more bluntly than a gap."""
-        roads = self.roads
-        places = [roads.tip_xy + 6 * roads.tip_heading, roads.tip_xy, roads.behind(7), roads.behind(20)]
-        across = (roads.tip_heading[:, ::-1] * [-1, 1])[:, None, None] * np.arange(-7, 8)[:, None]
-        values = self._sample(np.stack(places, axis=1)[:, :, None] + across)
+        if evidence is None:
+            return dict.fromkeys(_OF_TAPER, np.full(len(tips), np.nan))
+        roads, xy, heading = self.roads, self.roads.tip_xy[tips], self.roads.tip_heading[tips]
+        places = [xy + 6 * heading, xy, roads.behind(7, tips), roads.behind(20, tips)]
+        across = (heading[:, ::-1] * [-1, 1])[:, None, None] * np.arange(-7, 8)[:, None]
+        values = self._sample(evidence, np.stack(places, axis=1)[:, :, None] + across)
         mass, peak = values.sum(axis=2), values[:, :, 5:10].max(axis=2)
         return {
             "taper_0": (mass[:, 1] + 0.5) / (mass[:, 3] + 0.5),
@@ -101,25 +120,32 @@ class Describer:
             "peak_ahead": peak[:, 0],
             "peak_7": peak[:, 2],
             "peak_20": peak[:, 3],
-            "soft": np.where(np.isnan(mass[:, 0]), np.nan, ((values > 0) & (values < 1)).any(axis=(1, 2))),
+            "soft": ((values > 0) & (values < 1)).any(axis=(1, 2)),
         }
 
-    def links(self, links: Links) -> pd.DataFrame:
+    def links(self, links: Links, evidence: Evidence | None) -> pd.DataFrame:
         """Describe links, which must hold all those of each of their tips."""
         roads, lines = self.roads, links.lines
         other = links.other_tip(roads)
-        columns = self._shape(links, other) | self._landing(links) | self._evidence_along(lines)
-        columns |= {f"own_{name}": values[links.tip] for name, values in self.of_tip.items()}
+        columns = self._shape(links, other) | self._landing(links) | self._evidence_along(lines, evidence)
+        tips, row = np.unique(links.tip, return_inverse=True)
+        columns |= {f"own_{name}": values[row] for name, values in self._of_tips(tips, evidence).items()}
         columns |= {f"their_{name}": values[links.road] for name, values in self.of_road.items()}
+        tips, row = np.unique(other[other >= 0], return_inverse=True)
+        theirs = self._taper(tips, evidence) | {"hook": self._hook(tips)}
         for name in ("hook", "taper_0", "taper_7", "peak_7"):
-            columns[f"their_{name}"] = np.where(other >= 0, self.of_tip[name][other], np.nan)
+            columns[f"their_{name}"] = np.full(len(links), np.nan)
+            columns[f"their_{name}"][other >= 0] = theirs[name][row]
 
         order = np.argsort(links.tip, kind="stable")
         detour = np.empty(len(links))
         to_ends = np.column_stack([links.along, roads.lines.length[links.road] - links.along])[order]
-        weight = roads.lines.length[self.arcs.edge]
         detour[order] = _detours(
-            self.arcs, weight, roads.tip_node[links.tip[order]], roads.ends[links.road[order]], to_ends
+            self._arcs,
+            self._arc_length,
+            roads.tip_node[links.tip[order]],
+            roads.ends[links.road[order]],
+            to_ends,
         )
         columns["detour_m"] = detour.clip(max=DETOUR_LIMIT_M)
         columns["detour_ratio"] = np.where(detour < DETOUR_LIMIT_M, detour / (lines.length + 5), 150)
@@ -133,7 +159,7 @@ class Describer:
             least = np.full(len(roads.tip_xy), np.inf)
             np.fmin.at(least, links.tip, values)
             columns[f"{name}_over_least"] = values / least[links.tip]
-        return pd.DataFrame(columns, dtype=np.float32)
+        return _table(columns)
 
     def _shape(self, links: Links, other: Array) -> Columns:
         lines = links.lines
@@ -145,10 +171,10 @@ class Describer:
             "winding": lines.length / np.maximum(span, 1e-9),
         }
         leaving, arriving = lines.headings(8).transpose(1, 0, 2)
-        for name, heading in zip(("aim", "aim_short", "aim_long"), self.headings, strict=True):
+        for name, heading in zip(("aim", "aim_short", "aim_long"), self._headings, strict=True):
             columns[name] = angle_between(heading[links.tip], direction)
             columns[f"their_{name}"] = np.where(other >= 0, angle_between(heading[other], -direction), np.nan)
-        ours, theirs = self.headings[0][links.tip], self.headings[0][other]
+        ours, theirs = self._headings[0][links.tip], self._headings[0][other]
         return columns | {
             "offset": span * np.sin(np.minimum(columns["aim"], columns["aim_long"]).clip(max=np.pi / 2)),
             "their_offset": span
@@ -163,11 +189,16 @@ class Describer:
         roads, lines, node = self.roads, links.lines, links.node(self.roads)
         travel = -lines.headings(25)[:, 1]
         before, after = roads.turn(links.road, links.along, 15)
-        arms = np.column_stack([(-before * travel).sum(axis=1), (after * travel).sum(axis=1)])
-        most, least = arms.max(axis=1), arms.min(axis=1)
+        arms = dot(-before, travel), dot(after, travel)
+        most, least = np.maximum(*arms), np.minimum(*arms)
         at = np.flatnonzero(node >= 0)
-        outward = roads.lines.headings(20)[self.arcs.edge, ~self.arcs.forward * 1]
-        most[at], least[at] = _arm_cosines(self.arcs.indptr, outward, node[at], travel[at])
+        arcs, first = self._arcs, self._arcs.indptr[node[at]]
+        link, rank = expand(arcs.indptr[node[at] + 1] - first)
+        arm, start = arcs.edge[first[link] + rank], arcs.forward[first[link] + rank]
+        ahead = roads.lines.interpolate(arm, np.where(start, 20, roads.lines.length[arm] - 20))
+        cosine = dot(unit(ahead - roads.draft.xy[node[at]][link]), travel[at][link])
+        firsts = np.flatnonzero(rank == 0)
+        most[at], least[at] = np.maximum.reduceat(cosine, firsts), np.minimum.reduceat(cosine, firsts)
 
         to_end = np.minimum(links.along, roads.lines.length[links.road] - links.along)
         nearer = roads.ends[links.road, (links.along > to_end) * 1]
@@ -176,25 +207,24 @@ class Describer:
         clear = roads.index.nearest(stations, 30).distance.clip(max=30).reshape(-1, 3)
         room = (lines.length[:, None] * [0.25, 0.5, 0.25]).clip(1e-9, 30)
         return {
-            "degree": np.where(node >= 0, roads.graph.degree[node], 2),
+            "degree": np.where(node >= 0, roads.degree[node], 2),
             "carries_on": most,
             "doubles_back": least,
             "their_bend": np.where(node >= 0, np.nan, angle_between(before, after)),
             "to_node": to_end.clip(max=60),
-            "near_degree": roads.graph.degree[nearer],
+            "near_degree": roads.degree[nearer],
             "clearance": clear[:, 1],
             "clearance_share": (clear / room).min(axis=1),
         }
 
-    def _evidence_along(self, lines: Lines) -> Columns:
-        if self.evidence is None:
-            centre = near = left = right = np.full((len(lines), len(_STATIONS)), np.nan, np.float32)
-        else:
-            index, along = np.arange(len(lines))[:, None], lines.length[:, None] * _STATIONS
-            xy, normal = lines.interpolate(index, along), lines.tangent(index, along)[:, ::-1] * [-1, 1]
-            offsets = np.array([0, -2.5, 2.5, -7, 7])[:, None, None]
-            values = self._sample(xy + offsets * normal).reshape(5, len(lines), len(_STATIONS))
-            centre, near, left, right = values[0], values[:3].max(axis=0), values[3], values[4]
+    def _evidence_along(self, lines: Lines, evidence: Evidence | None) -> Columns:
+        if evidence is None:
+            return dict.fromkeys(_OF_EVIDENCE, np.full(len(lines), np.nan))
+        index, along = np.arange(len(lines))[:, None], lines.length[:, None] * _STATIONS
+        xy, normal = lines.interpolate(index, along), lines.tangent(index, along)[:, ::-1] * [-1, 1]
+        offsets = np.array([0, -2.5, 2.5, -7, 7])[:, None, None]
+        values = self._sample(evidence, xy + offsets * normal).reshape(5, len(lines), len(_STATIONS))
+        centre, near, left, right = values[0], values[:3].max(axis=0), values[3], values[4]
         middle, ordered = slice(2, -2), np.sort(near, axis=1)
         return {
             "mean": centre.mean(axis=1),
@@ -207,14 +237,11 @@ class Describer:
             "ridge": np.log((centre + 0.01) / (np.maximum(left, right) + 0.01))[:, :-2].mean(axis=1),
         }
 
-    def dead_ends(self, link_chance: Array) -> tuple[Array, pd.DataFrame]:
-        """Give the roads that have a tip, and describe them. `link_chance` is each tip's best confidence."""
-        roads = self.roads
-        road, tip = np.unique(roads.tip_road, return_index=True)
-        columns = {name: values[tip] for name, values in self.of_tip.items()}
-        columns["link_chance"] = np.zeros(len(road))
-        np.maximum.at(columns["link_chance"], np.searchsorted(road, roads.tip_road), link_chance)
-        columns |= self._evidence_along(roads.lines.take(road))
+    def dead_ends(self, tip: Array, link_chance: Array, evidence: Evidence | None) -> pd.DataFrame:
+        """Describe the roads of these tips. `link_chance` is the best confidence of a link from each road."""
+        roads, road = self.roads, self.roads.tip_road[tip]
+        columns = self._of_tips(tip, evidence) | {"link_chance": link_chance}
+        columns |= self._evidence_along(roads.lines.take(road), evidence)
         near = roads.index.within(roads.lines.interpolate(road, roads.lines.length[road] / 2), 80)
         other = np.flatnonzero((near.line != road[near.point]) & (self.of_road["piece_m"][near.line] > 300))
         other = other[rank_within(near.point[other], near.distance[other]) == 0]
@@ -222,8 +249,12 @@ class Describer:
         columns["to_network"], columns["parallel"] = np.full(len(road), 80.0), np.full(len(road), np.nan)
         columns["to_network"][point] = near.distance[other]
         columns["parallel"][point] = np.abs((beside * roads.tip_heading[tip[point]]).sum(axis=1))
-        columns["root_degree"] = roads.graph.degree[roads.ends[road]].max(axis=1)
-        return road, pd.DataFrame(columns, dtype=np.float32)
+        columns["root_degree"] = roads.degree[roads.ends[road]].max(axis=1)
+        return _table(columns)
+
+
+def _table(columns: Columns) -> pd.DataFrame:
+    return pd.DataFrame(np.array(list(columns.values()), np.float32).T, columns=list(columns), copy=False)
 
 
 @kernel
@@ -235,14 +266,3 @@ def _detours(arcs: Arcs, weight: Array, source: Array, ends: Array, to_ends: Arr
             dijkstra(arcs, weight, source[k : k + 1].copy(), np.zeros(1), DETOUR_LIMIT_M, search)
         detour[k] = min(search.cost[ends[k, 0]] + to_ends[k, 0], search.cost[ends[k, 1]] + to_ends[k, 1])
     return detour
-
-
-@kernel
-def _arm_cosines(indptr: Array, outward: Array, node: Array, travel: Array) -> tuple[Array, Array]:
-    """Give the greatest and least cosine between each direction of travel and the arms of its node."""
-    most, least = np.full(len(node), -1.0), np.ones(len(node))
-    for k in range(len(node)):
-        for arc in range(indptr[node[k]], indptr[node[k] + 1]):
-            cosine = outward[arc, 0] * travel[k, 0] + outward[arc, 1] * travel[k, 1]
-            most[k], least[k] = max(most[k], cosine), min(least[k], cosine)
-    return most, least

@@ -2,12 +2,12 @@
 
 from collections.abc import Mapping
 
-import geopandas as gpd
 import numpy as np
 import pandas as pd
 import shapely
 
 from roadgraph.core.crossings import tagged_apart
+from roadgraph.core.draft import Draft
 from roadgraph.core.edits import add_roads
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import STRUCTURE, RoadGraph
@@ -79,5 +79,5 @@ def _add_missing(base: RoadGraph, graph: RoadGraph, tolerance_m: float) -> RoadG
     if not len(new.edge):
         return base
     columns = pd.DataFrame(graph.edges).iloc[new.edge].drop(columns=list(STRUCTURE)).reset_index(drop=True)
-    roads = gpd.GeoDataFrame(columns, geometry=new.lines.to_shapely(), crs=base.crs)
-    return add_roads(base, roads, ~tagged_apart(columns), np.arange(len(base.lines)))
+    meets = ~tagged_apart(columns, np.arange(len(columns)))
+    return add_roads(Draft.of(base), new.lines, columns, meets).finish()

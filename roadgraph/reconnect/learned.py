@@ -1,28 +1,30 @@
 """Learned repair: score every possible link, take the surest, look again, then drop false fragments."""
 
 from collections.abc import Callable, Collection
-from typing import NamedTuple
+from dataclasses import replace
+from typing import NamedTuple, TypeVar
 
 import numpy as np
 import pandas as pd
 from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, run_starts
-from roadgraph.core.crossings import grade_separated
-from roadgraph.core.edits import Edits, shorten_dead_ends
+from roadgraph.core.draft import Draft
+from roadgraph.core.edits import Edits, add_roads
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex, z_order
 from roadgraph.core.progress import track
+from roadgraph.core.workers import shares, spread, together
 from roadgraph.models.forest import shipped_forest
-from roadgraph.raster.evidence import Evidence
+from roadgraph.raster.evidence import Evidence, Patch, Window
 from roadgraph.reconnect.candidates import clear_of_roads, shape_candidates
 from roadgraph.reconnect.features import Describer
-from roadgraph.reconnect.links import KINDS, Links, link_edits
+from roadgraph.reconnect.links import KINDS, Links, as_roads, dot
 from roadgraph.reconnect.reasons import fragment_reasons, link_reasons
 from roadgraph.reconnect.roads import Roads
-from roadgraph.reconnect.weak_paths import path_candidates
+from roadgraph.reconnect.weak_paths import path_candidates, tile_m, window_around
 
 #: The longest link that the scorer was fitted on.
 REACH_M = 150.0
@@ -39,19 +41,13 @@ STAKES_M, STAKE_CONFIDENCE = (60.0, 400.0), (EVEN_ODDS, 0.08)
 HOOK_M = 5.0
 _WORTH_ANOTHER_LOOK = 0.04
 _SAME_ROAD_M = 6.0
-_BATCH = 50_000
-_READ_COLUMNS = (
-    "u",
-    "v",
-    "oneway",
-    "origin",
-    "width_m",
-    "support",
-    "bridge",
-    "tunnel",
-    "highway",
-    "geometry",
-)
+#: The fewest tips that are worth a thread, and the most that are scored at once.
+_LEAST_TIPS, _MOST_TIPS = 1000, 8000
+#: Evidence is read a region at a time, of this many tiles square.
+_REGION_TILES = 3
+_READ_COLUMNS = ("oneway", "origin", "width_m", "support", "bridge", "tunnel", "highway")
+_CHOSEN_BY = ("kind", "length", "aim", "mean", "joins_pieces", "smaller_piece_m", "detour_m")
+Result = TypeVar("Result")
 
 
 class Scorer(NamedTuple):
@@ -77,69 +73,113 @@ def learned_edits(
     scorer: Scorer = SHIPPED,
 ) -> Edits:
     """Propose links in rounds of falling confidence, and then removals."""
-    edges = graph.edges
-    current = graph.replace(edges=edges[[name for name in _READ_COLUMNS if name in edges]])
+    draft = Draft.of(graph)
+    draft = replace(draft, table=draft.table.filter(_READ_COLUMNS))
     hook_m = HOOK_M if "resolution_m" in graph.meta or evidence is not None else 0.0
     if hook_m:
-        is_tip = Roads(current).tip_at[current.ends] >= 0
-        current = shorten_dead_ends(current, is_tip * np.minimum(hook_m, current.lines.length / 4)[:, None])
-    describer = Describer(Roads(current), evidence)
+        is_tip = Roads(draft).tip_at[draft.ends] >= 0
+        draft = draft.shortened(is_tip * np.minimum(hook_m, draft.lines.length / 4)[:, None])
+    unlinked_m = draft.lines.length
     # The best confidence of any link from each node. Links make no new tips, and nodes keep their places.
     tables, chance = [], np.ones(len(graph.xy))
     rounds = [*(needed for needed in EARLY_ROUNDS if needed > (min_confidence or 0)), min_confidence]
     scored = None
     for needed in track(rounds, "Repairing"):
-        roads = describer.roads
         if scored is None:
+            roads, *_ = together(lambda now=draft: Roads(now), lambda now=draft: now.index)
             tips = np.flatnonzero(chance[roads.tip_node] >= _WORTH_ANOTHER_LOOK)
             # Links that the caller rules out still show that their road is real, so all are scored.
-            links, table = _score_links(describer, tips, max(max_gap_m, REACH_M), scorer)
+            links, table = _score_links(Describer(roads), tips, evidence, max(max_gap_m, REACH_M), scorer)
             chance[roads.tip_node[tips]] = 0
             np.maximum.at(chance, roads.tip_node[links.tip], table["confidence"].to_numpy())
             allowed = np.isin(KINDS, list(kinds))[links.kind] & (links.lines.length <= max_gap_m)
             scored = links.take(allowed), table[allowed]
-        edits = _choose(roads, *scored, needed)
-        if edits is not None:
-            tables.append(edits.table.assign(trim_m=hook_m))
-            describer, scored = Describer(Roads(roads.graph.apply(edits)), evidence), None
-            added = Lines.from_shapely(tables[-1].geometry.to_numpy())
-            changed = KDTree(np.vstack([added.first, added.last])).query(
-                roads.tip_xy, distance_upper_bound=60
-            )[0]
-            again = roads.tip_node[np.isfinite(changed)]
-            chance[again] = chance[again].clip(min=_WORTH_ANOTHER_LOOK)
+        if chosen := _choose(roads, *scored, needed):
+            lines, table = chosen
+            tables.append(table.assign(trim_m=hook_m, geometry=lines.to_shapely()))
+            if needed == min_confidence and "fragment" not in kinds:
+                break
+            draft = add_roads(draft, lines, table.filter(_READ_COLUMNS), np.ones(len(lines), bool))
+            ends = KDTree(np.vstack([lines.first, lines.last]), balanced_tree=False)
+            again = roads.tip_node[np.isfinite(ends.query(roads.tip_xy, distance_upper_bound=60)[0])]
+            chance[again], scored = chance[again].clip(min=_WORTH_ANOTHER_LOOK), None
     if "fragment" in kinds:
         needed = max(min_confidence or 0, REMOVAL_CONFIDENCE)
-        tables.append(_removals(graph, current, describer, chance, needed, scorer).table)
+        tables.append(_removals(Roads(draft), unlinked_m, evidence, chance, needed, scorer))
     if not (tables := [table for table in tables if len(table)]):
         return Edits.for_graph(graph)
-    return Edits(pd.concat(tables, ignore_index=True), graph.fingerprint)
+    table = pd.concat(tables, ignore_index=True)
+    return Edits.for_graph(graph, table.pop("geometry"), **table)
+
+
+def _in_batches(
+    job: Callable[[Array, Evidence | None], Result],
+    roads: Roads,
+    tips: Array,
+    evidence: Evidence | None,
+    reach_m: float,
+) -> list[Result]:
+    """Do a job on batches of neighbouring tips, side by side, each with its evidence in memory."""
+    tips = tips[np.argsort(z_order(roads.tip_xy[tips]), kind="stable")]
+    if evidence is None or not len(tips):
+        count = max(len(shares(len(tips), _LEAST_TIPS)), -(-len(tips) // _MOST_TIPS))
+        return spread(lambda batch: job(batch, evidence), np.array_split(tips, count))
+
+    def with_pixels(batch: Array) -> Result:
+        xy = roads.tip_xy[batch]
+        (west, south), (east, north) = xy.min(axis=0) - reach_m, xy.max(axis=0) + reach_m
+        corners = np.array([(west, south), (west, north), (east, south), (east, north)])
+        return job(batch, _Held(evidence, window_around(evidence, evidence.to_pixels(corners, roads.crs))))
+
+    tile = np.floor(roads.tip_xy[tips] / tile_m(evidence))
+    region = (tile - tile.min(axis=0)) // _REGION_TILES @ [1, 1j]
+    order = np.argsort(region, kind="stable")
+    return spread(with_pixels, np.split(tips[order], np.flatnonzero(run_starts(region[order]))[1:]))
+
+
+class _Held(Evidence):
+    """Evidence of which one window is in memory."""
+
+    def __init__(self, evidence: Evidence, window: Window) -> None:
+        self.shape, self.transform, self.crs = evidence.shape, evidence.transform, evidence.crs
+        self.pixel_size = evidence.pixel_size
+        self._evidence, self._window, self._patch = evidence, window, evidence.read(window)
+
+    def read(self, window: Window) -> Patch:
+        part, (levels, valid) = window.inside(self._window), self._patch
+        if min(part) < 0 or part.bottom > levels.shape[0] or part.right > levels.shape[1]:
+            return self._evidence.read(window)
+        return Patch(levels[part.slices], None if valid is None else valid[part.slices])
+
+    def identity(self) -> str:
+        return self._evidence.identity()
 
 
 def _score_links(
-    describer: Describer, tips: Array, max_gap_m: float, scorer: Scorer
+    describer: Describer, tips: Array, evidence: Evidence | None, max_gap_m: float, scorer: Scorer
 ) -> tuple[Links, pd.DataFrame]:
     """List the links from these tips that stand a chance, with their features and ``confidence``."""
-    roads, evidence = describer.roads, describer.evidence
-    links = shape_candidates(roads, tips, max_gap_m)
-    if evidence is not None:
-        links = Links.concat([links, path_candidates(roads, tips, evidence, max_gap_m)])
-    links = clear_of_roads(roads, links)
-    # Batches hold neighbouring tips, so that each reads one part of a large raster.
-    order = np.lexsort((links.tip, z_order(roads.tip_xy)[links.tip]))
-    starts = np.flatnonzero(run_starts(links.tip[order]))
-    kept, tables = [links.take(order[:0])], []
-    for batch in np.split(order, starts[run_starts(starts // _BATCH)])[1:]:
-        part = links.take(batch)
-        table = describer.links(part)
-        confidence = scorer.links(roads, part, table)
+    roads = describer.roads
+
+    def score(batch: Array, pixels: Evidence | None) -> tuple[Links, pd.DataFrame]:
+        links = shape_candidates(roads, describer.targets, batch, max_gap_m)
+        if pixels is not None:
+            links = Links.concat([links, path_candidates(roads, batch, pixels, max_gap_m)])
+        links = clear_of_roads(roads, links)
+        table = describer.links(links, pixels)
+        confidence = scorer.links(roads, links, table)
         keep = confidence >= _WORTH_ANOTHER_LOOK / 4
-        kept.append(part.take(keep))
-        tables.append(table[keep].assign(confidence=confidence[keep]))
-    return Links.concat(kept), pd.concat(tables or [pd.DataFrame({"confidence": []})], ignore_index=True)
+        return links.take(keep), table.loc[keep, list(_CHOSEN_BY)].assign(confidence=confidence[keep])
+
+    parts, tables = zip(*_in_batches(score, roads, tips, evidence, max_gap_m + 40), strict=True)
+    links = Links.concat(parts)
+    order = np.lexsort((links.tip, z_order(roads.tip_xy)[links.tip]))  # The same whatever the batches.
+    return links.take(order), pd.concat(tables, ignore_index=True).iloc[order]
 
 
-def _choose(roads: Roads, links: Links, table: pd.DataFrame, needed: float | None) -> Edits | None:
+def _choose(
+    roads: Roads, links: Links, table: pd.DataFrame, needed: float | None
+) -> tuple[Lines, pd.DataFrame] | None:
     """Take links surest first, one to a tip, and none that runs beside one already taken."""
     confidence = table["confidence"].to_numpy()
     least = needed
@@ -155,7 +195,7 @@ def _choose(roads: Roads, links: Links, table: pd.DataFrame, needed: float | Non
     if not len(taken):
         return None
     chosen = taken[~_doubled(links.lines.take(taken))]
-    return link_edits(
+    return as_roads(
         roads,
         links.lines.take(chosen),
         links.tip[chosen],
@@ -186,7 +226,7 @@ def _greedy(tips: Array, pieces: Array, must_join: Array) -> Array:
 
 def _lands_on_overpass(roads: Roads, links: Links) -> Array:
     """Mark the links that would meet the side of a road which is off the ground."""
-    lands: Array = grade_separated(roads.graph, *roads.edge_at(links.road, links.along))
+    lands: Array = roads.grade_separated(links.road, links.along)
     return lands & (links.other_tip(roads) < 0)
 
 
@@ -195,7 +235,7 @@ def _doubled(lines: Lines) -> Array:
     index, along = np.arange(len(lines))[:, None], lines.length[:, None] * np.linspace(0.1, 0.9, 5)
     hits = LineIndex(lines).within(lines.interpolate(index, along), _SAME_ROAD_M)
     line = hits.point // 5
-    cosine = (lines.tangent(index, along)[hits.point] * lines.tangent(hits.line, hits.along)).sum(axis=1)
+    cosine = dot(lines.tangent(index, along)[hits.point], lines.tangent(hits.line, hits.along))
     inside = (hits.along > 0) & (hits.along < lines.length[hits.line])
     beside = (hits.line != line) & (np.abs(cosine) > 0.7) & inside
     pairs, count = np.unique(np.column_stack([line, hits.line])[beside], axis=0, return_counts=True)
@@ -203,31 +243,31 @@ def _doubled(lines: Lines) -> Array:
 
 
 def _removals(
-    original: RoadGraph,
-    unlinked: RoadGraph,
-    describer: Describer,
-    chance: Array,
-    needed: float,
-    scorer: Scorer,
-) -> Edits:
+    roads: Roads, unlinked_m: Array, evidence: Evidence | None, chance: Array, needed: float, scorer: Scorer
+) -> pd.DataFrame:
     """Propose to remove the dead-end roads that look false, and that no link touches or is likely to."""
-    roads = describer.roads
-    if not len(roads.tip_xy):
-        return Edits.for_graph(original)
-    edges = roads.graph.edges
-    road, table = describer.dead_ends(chance[roads.tip_node])
-    touched = unlinked.edges["length_m"].reindex(edges.index).to_numpy() != edges["length_m"].to_numpy()
-    whole = ~np.isin(road, roads.road_of_edge[touched]) & (table["link_chance"] < EVEN_ODDS).to_numpy()
-    road, table = road[whole], table[whole]
-    confidence = scorer.fragments(roads, road, table)
-    false = confidence >= needed
-    edge = np.flatnonzero(np.isin(roads.road_of_edge, road[false]))
-    row = np.searchsorted(road[false], roads.road_of_edge[edge])
-    return Edits.for_graph(
-        original,
-        original.edges.geometry[edges.index[edge]].to_numpy(),
-        kind="fragment",
-        confidence=confidence[false][row],
-        reason=fragment_reasons(table[false].iloc[row]),
-        edge=edges.index[edge],
+    draft, describer = roads.draft, Describer(roads)
+    link_chance = np.zeros(len(roads.lines))
+    np.maximum.at(link_chance, roads.tip_road, chance[roads.tip_node])
+    touched = draft.lines.length != np.append(unlinked_m, -1)[draft.source.clip(max=len(unlinked_m))]
+    link_chance[roads.road_of_edge[touched]] = 1
+    tips = np.flatnonzero(run_starts(roads.tip_road) & (link_chance[roads.tip_road] < EVEN_ODDS))
+
+    def score(batch: Array, pixels: Evidence | None) -> pd.DataFrame:
+        road = roads.tip_road[batch]
+        table = describer.dead_ends(batch, link_chance[road], pixels)
+        return table.assign(confidence=scorer.fragments(roads, road, table)).set_axis(road)
+
+    table = pd.concat(_in_batches(score, roads, tips, evidence, REACH_M))
+    table = table[table["confidence"] >= needed]
+    edge = np.flatnonzero(np.isin(roads.road_of_edge, table.index))
+    table, edges = table.loc[roads.road_of_edge[edge]], draft.graph.edges.iloc[draft.source[edge]]
+    return pd.DataFrame(
+        {
+            "kind": "fragment",
+            "confidence": table["confidence"].to_numpy(),
+            "reason": fragment_reasons(table),
+            "edge": edges.index,
+            "geometry": edges.geometry.to_numpy(),
+        }
     )

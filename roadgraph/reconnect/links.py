@@ -1,13 +1,13 @@
-"""New links between roads, and how they become edits."""
+"""New links between roads, and how they are drawn."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts, unit
-from roadgraph.core.edits import Edits
 from roadgraph.core.lines import Lines
 from roadgraph.reconnect.roads import Roads
 
@@ -54,9 +54,15 @@ class Links:
         return np.where(node >= 0, roads.tip_at[node], -1)
 
 
+def dot(a: Array, b: Array) -> Array:
+    """Give the dot products of 2D vectors."""
+    product: Array = a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1]
+    return product
+
+
 def angle_between(a: Array, b: Array) -> Array:
     """Give the unsigned angle, in radians, between unit vectors."""
-    angle: Array = np.arccos(np.clip(a[..., 0] * b[..., 0] + a[..., 1] * b[..., 1], -1, 1))
+    angle: Array = np.arccos(np.clip(dot(a, b), -1, 1))
     return angle
 
 
@@ -81,10 +87,10 @@ def curves(start: Array, leaving: Array, end: Array, arriving: Array | None = No
     [20.0, 5.4]
     """
     chord = end - start
-    third = np.hypot(*chord.T)[:, None] / 3
+    third, ahead = np.hypot(*chord.T)[:, None] / 3, unit(chord)
 
     def handle(direction: Array) -> Array:
-        trust = np.clip(0.5 + 0.5 * (direction * unit(chord)).sum(axis=1, keepdims=True), 0, 1)
+        trust = np.clip(0.5 + 0.5 * dot(direction, ahead)[:, None], 0, 1)
         pull: Array = trust * third * direction + (1 - trust) * chord / 3
         return pull
 
@@ -98,8 +104,10 @@ def curves(start: Array, leaving: Array, end: Array, arriving: Array | None = No
     return Lines(coords, offsets_of(np.full(len(start), _CURVE_VERTICES)))
 
 
-def link_edits(roads: Roads, lines: Lines, tip: Array, other_tip: Array, **columns: Any) -> Edits:
-    """Turn links that start at tips into edits, each with the width and direction of its road.
+def as_roads(
+    roads: Roads, lines: Lines, tip: Array, other_tip: Array, **columns: Any
+) -> tuple[Lines, pd.DataFrame]:
+    """Give links that start at tips the width and direction of their roads, beside these columns.
 
     `other_tip` is the tip at which each link ends, or -1.
     """
@@ -107,6 +115,6 @@ def link_edits(roads: Roads, lines: Lines, tip: Array, other_tip: Array, **colum
     flow = np.where((other_tip < 0) | (roads.tip_flow[other_tip] == -flow), flow, 0)
     if flow.any():
         columns["oneway"] = flow != 0
-    if np.isfinite(width := roads.mean_of("width_m")).any():
+    if np.isfinite(width := roads.mean_of(roads.draft.table.get("width_m"))).any():
         columns["width_m"] = width[roads.tip_road[tip]]
-    return Edits.for_graph(roads.graph, lines.take(np.arange(len(tip)), flow < 0).to_shapely(), **columns)
+    return lines.take(np.arange(len(tip)), flow < 0), pd.DataFrame(columns)

@@ -7,8 +7,8 @@ import shapely
 from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
-from roadgraph.core.crossings import find_crossings, grade_separated
 from roadgraph.core.crs import reproject, reproject_area
+from roadgraph.core.draft import Draft
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
@@ -83,7 +83,7 @@ def share_along(lines: Lines, others: Lines, tolerance_m: float) -> Array:
 
 def missing_stretches(found: RoadGraph, base: RoadGraph, tolerance_m: float) -> Stretches:
     """Cut out what `found` has beyond `tolerance_m` from `base`, and join it to `base`."""
-    roads, lines = Roads(base), found.lines
+    roads, lines = Roads(Draft.of(base)), found.lines
     parts = np.maximum(np.ceil(lines.length / _step(tolerance_m)), 1).astype(np.int64)
     edge, rank = expand(parts + 1)
     along, bounds = lines.length[edge] * rank / parts[edge], offsets_of(parts + 1)
@@ -178,8 +178,8 @@ def _joined(
     xy, outward = lines.interpolate(line, at), lines.tangent(line, at) * (2 * side - 1)[:, None]
     nearest = roads.index.nearest(xy)
     road, along = nearest.line, nearest.along
-    ahead = find_crossings(Lines.straight(xy, xy + 2.5 * tolerance_m * outward), roads.lines, roads.tree)
-    at_tip = (roads.graph.degree[roads.ends[road]] == 1) & np.column_stack(
+    ahead = roads.index.crossings(Lines.straight(xy, xy + 2.5 * tolerance_m * outward))
+    at_tip = (roads.degree[roads.ends[road]] == 1) & np.column_stack(
         [along <= 0, along >= roads.lines.length[road]]
     )
     at_tip = at_tip.any(axis=1) & (((roads.lines.interpolate(road, along) - xy) * outward).sum(axis=1) >= 0)
@@ -188,7 +188,7 @@ def _joined(
     along = snapped(roads, road, along, tolerance_m / 3)
 
     merges = _parallel(outward, roads.lines.tangent(road, along))
-    passes = grade_separated(roads.graph, *roads.edge_at(road, along)) & ~merges
+    passes = roads.grade_separated(road, along) & ~merges
     span, joined, edge_end = span.copy(), joined.copy(), side * lines.length[line]
     runs_on = passes & (np.abs(edge_end - at) < 3 * tolerance_m)
     span[stretch[runs_on], side[runs_on]] = edge_end[runs_on]

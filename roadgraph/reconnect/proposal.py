@@ -5,6 +5,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from roadgraph.core.draft import Draft
 from roadgraph.core.edits import Edits
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import RoadGraph
@@ -78,7 +79,9 @@ def propose_repairs(
     if graph.is_empty:
         return Edits.for_graph(graph)
     if method == "paper":
-        return match_endpoints(Roads(graph), max_gap_m).filter(min_confidence=min_confidence, kinds=kinds)
+        return match_endpoints(Roads(Draft.of(graph)), max_gap_m).filter(
+            min_confidence=min_confidence, kinds=kinds
+        )
     return learned_edits(
         graph,
         None if evidence is None else _opened(evidence, graph),

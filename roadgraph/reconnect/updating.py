@@ -139,7 +139,7 @@ def _new_roads(
             f"part of {total:,.0f} m of road that the base map lacks; {joins[count]}"
             for total, count in zip(new.group_m, new.joins, strict=True)
         ],
-        meets=~tagged_apart(edges),
+        meets=~tagged_apart(edges, np.arange(len(edges))),
     )[new.group_m >= min_length_m]
 
 

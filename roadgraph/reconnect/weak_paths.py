@@ -1,14 +1,13 @@
 """Least-cost paths from dead ends through evidence that was too weak to trace."""
 
 import numpy as np
-import shapely
 from scipy import ndimage
 
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import heap_pop, heap_push
-from roadgraph.raster.evidence import Evidence
+from roadgraph.raster.evidence import Evidence, Window
 from roadgraph.reconnect.candidates import snapped
 from roadgraph.reconnect.links import KINDS, Links
 from roadgraph.reconnect.roads import Roads
@@ -17,16 +16,28 @@ from roadgraph.reconnect.roads import Roads
 CELL_M = 2.0
 #: A metre costs 1 / sqrt(p + _FLOOR), and a search stops at _BUDGET for each metre of the longest gap.
 _FLOOR, _BUDGET = 0.004, 4.0
-_TILE_CELLS = 512
 _PATHS_PER_TIP = 2
 _STEPS = np.array([(r, c) for r in range(-2, 3) for c in range(-2, 3) if np.gcd(r, c) == 1])
+
+
+def tile_m(evidence: Evidence) -> float:
+    """Give the side of the squares whose tips are searched on one grid."""
+    return min(512 * max(CELL_M, evidence.resolution_m), 1280 * evidence.resolution_m)
+
+
+def window_around(evidence: Evidence, pixels: Array) -> Window:
+    """Give the window of the evidence, never empty, that comes nearest to holding these positions."""
+    size = np.array(evidence.shape[::-1])
+    low = np.floor(pixels.min(axis=0)).clip(0, size - 1)
+    (left, top), (right, bottom) = low, np.ceil(pixels.max(axis=0)).clip(low + 1, size)
+    return Window(int(top), int(left), int(bottom), int(right))
 
 
 def path_candidates(roads: Roads, tips: Array, evidence: Evidence, max_gap_m: float) -> Links:
     """Follow the evidence forwards from each tip to the first roads that it reaches."""
     cell = max(CELL_M, evidence.resolution_m)
     tips = tips[_fades(roads, tips, evidence)]
-    tile = np.floor(roads.tip_xy[tips] / (cell * _TILE_CELLS)) @ [1, 1j]
+    tile = np.floor(roads.tip_xy[tips] / tile_m(evidence)) @ [1, 1j]
     order = np.argsort(tile, kind="stable")
     groups = np.split(tips[order], np.flatnonzero(run_starts(tile[order])))[1:]
     found = [_search_tile(roads, group, evidence, cell, max_gap_m) for group in groups]
@@ -49,7 +60,7 @@ def _fades(roads: Roads, tips: Array, evidence: Evidence) -> Array:
     turns = np.exp(1j * np.radians([-70, -35, 0, 35, 70]))
     ahead = (roads.tip_heading[tips] @ [1, 1j])[:, None] * np.concatenate([6 * turns, 12 * turns])
     xy = roads.tip_xy[tips, None] + np.stack([ahead.real, ahead.imag], axis=2)
-    values = evidence.sample(xy.reshape(-1, 2), roads.graph.crs).reshape(ahead.shape)
+    values = evidence.sample(xy.reshape(-1, 2), roads.crs).reshape(ahead.shape)
     return np.asarray(((values > 0.01) & (values < 0.9)).any(axis=1))
 
 
@@ -60,16 +71,19 @@ def _search_tile(
     xy = roads.tip_xy[tips]
     low = np.floor((xy.min(axis=0) - reach_m) / cell) * cell
     shape = tuple(((xy.max(axis=0) + reach_m - low) / cell).astype(int) + 1)
-    # Only the cells within reach of a tip are read.
-    coarse = np.zeros([size // 8 + 1 for size in shape], bool)
-    coarse[tuple(((xy - low) / cell).astype(int).T // 8)] = True
-    coarse = ndimage.maximum_filter(coarse, 2 * int(reach_m / cell / 8 + 1) + 1)
-    wanted = coarse.repeat(8, axis=0).repeat(8, axis=1)[: shape[0], : shape[1]]
-    belief = np.zeros(shape, np.float32)
-    belief[wanted] = np.nan_to_num(evidence.sample(low + (np.argwhere(wanted) + 0.5) * cell, roads.graph.crs))
+    # Over one tile, any projection is as good as affine.
+    origin, *steps = evidence.to_pixels(
+        low + cell * (np.array([(0, 0), (100, 0), (0, 100)]) + 0.5), roads.crs
+    )
+    across, up = (steps - origin) / 100
+    corners = origin + np.array([(0, 0), (0, 1), (1, 0), (1, 1)]) * shape @ [across, up]
+    window = window_around(evidence, corners)
+    origin += 1e-6 - np.array([window.left, window.top])  # A cell's centre often lies on a pixel's edge.
+    belief = _resampled(np.ascontiguousarray(evidence.read(window).levels), origin, across, up, *shape)
     cost = cell / np.sqrt(ndimage.gaussian_filter(belief, 0.7) + _FLOOR)
 
-    near = roads.lines.take(roads.tree.query(shapely.box(*low, *(low + np.array(shape) * cell))))
+    size = np.array(shape) * cell
+    near = roads.lines.take(roads.index.within(low + size / 2, np.hypot(*size) / 2).line)
     line, along, _ = near.sample(cell / 2)
     cells = np.floor((near.interpolate(line, along) - low) / cell).astype(np.int64)
     on_road = np.zeros(shape, bool)
@@ -87,6 +101,18 @@ def _smoothed(lines: Lines, cell: float) -> Lines:
     along = lines.length[line] * rank / parts[line]
     coords = np.mean([lines.interpolate(line, along + shift * cell) for shift in (-2, -1, 0, 1, 2)], axis=0)
     return Lines(coords, offsets_of(parts + 1)).with_ends(lines.first, lines.last)
+
+
+@kernel
+def _resampled(levels: Array, origin: Array, across: Array, up: Array, width: int, height: int) -> Array:
+    """Read probabilities on a grid that starts at a (column, row) and takes these steps; 0 outside."""
+    belief = np.zeros((width, height), np.float32)
+    for x in range(width):
+        for y in range(height):
+            column, row = origin[0] + x * across[0] + y * up[0], origin[1] + x * across[1] + y * up[1]
+            if 0 <= row < levels.shape[0] and 0 <= column < levels.shape[1]:
+                belief[x, y] = levels[int(row), int(column)] * np.float32(1 / 255)
+    return belief
 
 
 @kernel

@@ -7,12 +7,12 @@ from typing import NamedTuple
 import numpy as np
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.draft import cut_edges
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import Arcs, Search, build_arcs, dijkstra, label_components, new_search
 from roadgraph.core.speeds import Profile, as_profile, one_way, speeds_kph
-from roadgraph.core.topology import cut_edges
 from roadgraph.routing.hierarchy import Hierarchy, Stops
 
 #: A separate piece shorter than this is a scrap, such as a roof taken for a road. A clinic that joined
