@@ -15,9 +15,10 @@ from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.io.tracks import TrackFormat
 from roadgraph.tracks.attributes import strong_pieces
+from roadgraph.tracks.drawing import SPACING_M
 from roadgraph.tracks.loading import open_fleet
 from roadgraph.tracks.refining import survey
-from roadgraph.tracks.traffic import SPACING_M
+from roadgraph.tracks.roads import Roads
 
 CITIES = ("chicago", "porto", "athens_large", "blaesheim")
 WELL_DRIVEN_TRACKS = 10
@@ -78,7 +79,9 @@ def main() -> None:
     print(markdown(directions(maps["learned", "porto"], truth)), end="\n\n")
     print("With the reference's own lines in place of the extracted ones:")
     with open_fleet(data_folder() / "tracks" / "porto" / "points.parquet", TrackFormat(), SPACING_M) as fleet:
-        print(markdown(directions(survey(rg.from_lines(truth[["geometry"]]), fleet, 1), truth)))
+        roads, table = survey(Roads.of(rg.from_lines(truth[["geometry"]])), fleet, 1, rg.Tiling())
+    graph = rg.RoadGraph.from_arrays(roads.xy, roads.ends, roads.lines, table, crs=fleet.crs)
+    print(markdown(directions(graph, truth)))
 
 
 if __name__ == "__main__":

@@ -92,7 +92,7 @@ class Tracks:
     def _read(self, source: Any, form: TrackFormat) -> Iterator[Array]:
         area = None
         for number, (origin, table) in enumerate(track(open_tables(source), "Reading tracks")):
-            records, system = to_records(table, origin, form.columns, form.crs)
+            records, system, named = to_records(table, origin, form.columns, form.crs)
             self.count += len(records)
             x, y = records["xy"].T
             placed = np.isfinite(x + y)

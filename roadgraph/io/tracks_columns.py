@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Hashable, Mapping
+from functools import lru_cache
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypeAlias
 
 import geopandas as gpd
 import numpy as np
@@ -15,11 +16,19 @@ from roadgraph.core.arrays import Array, expand
 from roadgraph.core.crs import WGS84, as_crs
 from roadgraph.core.errors import InputError
 from roadgraph.io.tables import X_NAMES, Y_NAMES, find_column, numbers, timestamps
+from roadgraph.io.tracks_checks import numbers_rows, refuse_mixed, refuse_swapped, rough_metres
 from roadgraph.io.vectors import table_with_geometry
 
 #: A fix as it was read. Ids are hashes, so that tables agree on them without meeting.
 RECORD = np.dtype([("xy", "f8", 2), ("seconds", "f8"), ("track", "u8"), ("vehicle", "u8")])
+#: The column that the user names for a role, or None for "there is none".
+Columns: TypeAlias = Mapping[str, Hashable | None]
 
+_MOVERS = (
+    *("vehicle", "veh", "taxi", "device", "user", "driver", "car", "bus", "truck", "cab", "unit", "van"),
+    *("bike", "scooter", "asset", "tracker", "rider", "courier", "person", "participant", "object", "obj"),
+)
+_LABELS = ("id", "uuid", "number", "no", "num", "nr", "ref", "code", "name", "label")
 _NAMES = {
     "x": (*X_NAMES, "location-long", "gps_lon", "gps_lng", "gps_longitude"),
     "y": (*Y_NAMES, "location-lat", "gps_lat", "gps_latitude"),
@@ -29,22 +38,28 @@ _NAMES = {
     ),
     "trip": (
         *("trip_id", "trajectory_id", "traj_id", "track_id", "trace_id", "journey_id", "order_id"),
-        *("ride_id", "activity_id", "trip", "trajectory", "track", "tid", "track_fid"),
+        *("ride_id", "activity_id", "trip", "trajectory", "track", "track_fid"),
+        *("trip_no", "trip_number", "trip_uuid", "session_id"),
     ),
     "vehicle": (
-        *("vehicle_id", "taxi_id", "device_id", "user_id", "driver_id", "car_id", "bus_id", "truck_id"),
-        *("cab_id", "unit_id", "vehicle", "taxi", "device", "user", "driver", "uid", "plate", "imei"),
+        *(f"{mover}_{label}" for label in _LABELS for mover in _MOVERS),
+        *("vehicle", "taxi", "device", "user", "driver", "plate", "license_plate", "licence_plate"),
+        *("plate_number", "number_plate", "registration", "vin", "imei", "individual-local-identifier"),
     ),
+    "heading": ("heading", "bearing", "course", "azimuth", "cog", "direction"),
+    "speed": ("speed", "velocity", "speed_kph", "speed_kmh", "speed_mph", "speed_ms", "gps_speed", "sog"),
 }
+#: These name a vehicle or a trip in some files, and number the rows in others.
+_VAGUE = (("trip", "tid"), ("vehicle", "uid"), ("vehicle", "id"))
 _POLYLINE_INTERVAL_S = 15.0  # The Porto taxi data's, which the file does not state.
 _DAY_S = 86_400
 _LAST_LATITUDE = 84.0  # No road is nearer to a pole.
 
 
 def to_records(
-    table: pd.DataFrame, origin: str, columns: Mapping[str, Hashable], crs: Any
-) -> tuple[Array, CRS | None]:
-    """Read a table's fixes as `RECORD` rows, and tell their coordinate system."""
+    table: pd.DataFrame, origin: str, columns: Columns, crs: Any
+) -> tuple[Array, CRS | None, bool]:
+    """Read a table's fixes as `RECORD` rows; tell their coordinate system, and whether vehicles are named."""
     found = _find_roles(table, origin, columns)
     if "x" not in found and type(table) is pd.DataFrame and find_column(table, "geometry", "wkt", "geom"):
         table = table_with_geometry(table)
@@ -53,30 +68,55 @@ def to_records(
         declared = table.crs
     xy, row, part, rank = _places(table, origin, found)
     system = None if isinstance(declared, str) and declared == "local" else as_crs(declared or WGS84)
-    if system is not None and system.is_geographic:
+    if in_degrees := system is not None and system.is_geographic:
         if "x" not in columns and isinstance(found.get("x"), int):
             xy = _longitude_first(xy, origin, found)
         _check_degrees(xy, origin, declared=declared is not None)
 
     records = np.empty(len(xy), RECORD)
     records["xy"] = xy
-    records["seconds"] = _seconds(table, found)[row] if "time" in found else np.nan
+    records["seconds"] = seconds = (
+        _seconds(table, found)[row] if "time" in found else np.full(len(xy), np.nan)
+    )
+    for role, name in _VAGUE:
+        column = None if role in found or role in columns else find_column(table, name)
+        if column is not None and (
+            part is not None
+            or not numbers_rows(table[column].iloc[row], rough_metres(xy, in_degrees), seconds)
+        ):
+            found[role] = column
+    _label(records, table, origin, found, row, part)
+    if part is not None:
+        records["seconds"] += rank * _POLYLINE_INTERVAL_S if "polyline" in found else np.nan
+        return records, system, "vehicle" in found
+
+    unused = [name for name in table if name not in found.values() and table[name].dtype != "geometry"]
+    if unused and not ({"vehicle", "trip"} <= set(found) or {"vehicle", "trip"} & set(columns)):
+        place = rough_metres(xy, in_degrees)
+        refuse_mixed(table[unused].iloc[row], origin, place, seconds, records["track"].copy())
+    if in_degrees and (roles := [role for role in ("heading", "speed") if role in found]):
+        reported = {role: pd.to_numeric(table[found[role]], errors="coerce").astype(float) for role in roles}
+        refuse_swapped(records, {role: values.to_numpy()[row] for role, values in reported.items()}, origin)
+    return records, system, "vehicle" in found
+
+
+def _label(
+    records: Array, table: pd.DataFrame, origin: str, found: Mapping[str, Hashable], row: Any, part: Any
+) -> None:
+    """Give each fix its track and its vehicle. Rows with no id belong to their origin."""
     trip, vehicle = (_hashes(table[found[role]]) if role in found else None for role in ("trip", "vehicle"))
     if trip is None:
         trip = _hashes(pd.Series([origin])).repeat(len(table)) if vehicle is None else vehicle
     records["track"] = trip[row] if vehicle is None else _mix(vehicle, trip)[row]
     if part is not None:  # Each line is a track of its own, whatever else its row says.
-        timed = "polyline" in found
-        records["seconds"] += rank * _POLYLINE_INTERVAL_S if timed else np.nan
         lines = _mix(_hashes(pd.Series([f"{origin} {table.index[:1].tolist()}"])), part.astype(np.uint64))
         records["track"] = _mix(records["track"], lines)
         if "trip" not in found and vehicle is None:
             vehicle = _mix(trip, np.arange(len(table), dtype=np.uint64))
     records["vehicle"] = (trip if vehicle is None else vehicle)[row]
-    return records, system
 
 
-def _find_roles(table: pd.DataFrame, origin: str, columns: Mapping[str, Hashable]) -> dict[str, Hashable]:
+def _find_roles(table: pd.DataFrame, origin: str, columns: Columns) -> dict[str, Hashable]:
     if unknown := set(columns) - set(_NAMES):
         raise InputError(f"columns takes the keys {', '.join(_NAMES)}, not {unknown.pop()!r}.")
     if table.columns.has_duplicates:
@@ -84,24 +124,38 @@ def _find_roles(table: pd.DataFrame, origin: str, columns: Mapping[str, Hashable
     if all(isinstance(name, int) for name in table.columns):
         found = _guess_roles(table)
     else:
-        named = {role: find_column(table, *names) for role, names in _NAMES.items()}
-        named |= {role: find_column(table, role) for role in ("date", "polyline")}
-        found = {role: name for role, name in named.items() if name is not None}
-        generic = find_column(table, "id")
-        if not {"trip", "vehicle"} & set(found) and generic is not None and not table[generic].is_unique:
-            found["vehicle"] = generic
+        named = _named_roles(tuple(table.columns))
+        filled = {
+            role: [name for name in names if table[name].notna().any()] for role, names in named.items()
+        }
+        found = {
+            role: (filled[role] or names)[0] for role, names in named.items() if filled[role] or role in "xy"
+        }
         if isinstance(table, gpd.GeoDataFrame):
             found.pop("x", None), found.pop("y", None)
         if "trip" in found and found["trip"] == find_column(table, "track") and _may_be_heading(table, found):
-            del found["trip"]
+            found.setdefault("heading", found.pop("trip"))
         if "time" not in found and "polyline" not in found and (clock := _running_clock(table)) is not None:
             found["time"] = clock
-    found = {role: name for role, name in found.items() if role in "xy" or table[name].notna().any()}
     for role, name in columns.items():
-        found[role] = name if name in table else find_column(table, str(name))
-        if found[role] is None:
+        if name is None or name == "":
+            found.pop(role, None)
+        elif (column := name if name in table else find_column(table, str(name))) is not None:
+            found[role] = column
+        else:
             raise InputError(f"{origin} has no column {name!r}; it has {_listed(table)}.")
     return found
+
+
+@lru_cache(maxsize=8)
+def _named_roles(header: tuple[Hashable, ...]) -> dict[str, list[Hashable]]:
+    """List the columns whose names fit each role, the best first. A folder's files share their header."""
+    table, roles = pd.DataFrame(columns=list(header)), _NAMES | {"date": ("date",), "polyline": ("polyline",)}
+    named: dict[str, list[Hashable]] = {}
+    for role, names in roles.items():
+        while (name := find_column(table.drop(columns=named.get(role, [])), *names)) is not None:
+            named.setdefault(role, []).append(name)
+    return named
 
 
 def _may_be_heading(table: pd.DataFrame, found: Mapping[str, Hashable]) -> bool:
@@ -142,7 +196,7 @@ def _guess_roles(table: pd.DataFrame) -> dict[str, Hashable]:
         found["time"] = times[0]
     if dates:
         found["date"] = dates[0]
-    if 0 not in found.values() and not table[0].is_unique:
+    if 0 not in found.values() and 2 * table[0].nunique() <= len(table):
         found["vehicle"] = 0
     return found
 

@@ -52,9 +52,11 @@ def logits(weights: Mapping[str, torch.Tensor], keys: Array, features: torch.Ten
 
     def layer(name: str, x: torch.Tensor, table: Array | None) -> torch.Tensor:
         matrix, bias = weights[name].to(x.dtype), weights[f"{name}_bias"].to(x.dtype)
-        if table is not None and table.shape[1] == 9:
-            return _Convolve.apply(x, matrix, table) + bias  # type: ignore[no-any-return,no-untyped-call]
-        return torch.addmm(bias, x if table is None else _gather(x, table), matrix)
+        if table is None:
+            return torch.addmm(bias, x, matrix)
+        if table.shape[1] == 9:
+            return x + (_Convolve.apply(x, matrix, table) + bias).relu()  # type: ignore[no-any-return,no-untyped-call]
+        return torch.addmm(bias, _gather(x, table), matrix).relu()
 
     levels = [
         network.Level(_padded(level.around, -1), _padded(level.children, -1), _padded(level.slot, 0))

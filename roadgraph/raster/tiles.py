@@ -1,15 +1,17 @@
-"""Run a function over tiles: on any executor, with retries, and resuming from finished tiles."""
+"""Run a function over tiles or batches: on any executor, with retries, and resuming from finished ones."""
 
 import hashlib
 import zipfile
+import zlib
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Executor, Future, ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
-from functools import cache
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, fields, is_dataclass
+from functools import cache, partial
+from itertools import islice
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -17,8 +19,8 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError, RoadGraphError, TileError
 from roadgraph.core.files import FilePath, atomic
 from roadgraph.core.progress import track
-from roadgraph.core.workers import cores
-from roadgraph.raster.evidence import Evidence, Window
+from roadgraph.core.workers import cores, workers
+from roadgraph.raster.evidence import Evidence, Window, digest_arrays
 
 Arrays: TypeAlias = dict[str, Array]
 #: A pure function of evidence and a window. Its repr must name it and all of its settings.
@@ -26,12 +28,12 @@ TileTask: TypeAlias = Callable[[Evidence, Window], Arrays]
 
 #: How far beyond its window a task may read, in pixels.
 MAX_HALO = 512
-_IN_FLIGHT = 256
+_TILES_IN_FLIGHT, _PARTS_IN_FLIGHT = 256, 16
 
 
 @dataclass(frozen=True)
 class Tiling:
-    """How a large raster is worked through. None of this changes the result.
+    """How a large raster, or many tracks, are worked through. None of this changes the result.
 
     Parameters
     ----------
@@ -61,91 +63,148 @@ class Tiling:
             )
 
 
+class _Inline(Executor):
+    """Does each job at once, in the calling thread."""
+
+    def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        future: Future[Any] = Future()
+        try:
+            future.set_result(fn(*args, **kwargs))
+        except Exception as error:
+            future.set_exception(error)
+        return future
+
+
 @contextmanager
 def running(tiling: Tiling) -> Iterator[Executor]:
-    """Yield the user's executor, or threads that stop with the block."""
-    if tiling.executor is not None:
-        yield tiling.executor
+    """Yield the user's executor, or threads that stop with the block. One worker needs no thread."""
+    if tiling.executor is not None or (count := tiling.workers or cores()) == 1:
+        yield tiling.executor or _Inline()
         return
-    threads = ThreadPoolExecutor(tiling.workers or cores())
+    threads = ThreadPoolExecutor(count)
     try:
         yield threads
     finally:
         threads.shutdown(cancel_futures=True)
 
 
+class _Job(NamedTuple):
+    #: What to call it in a message.
+    title: str
+    #: Where its result is kept, if anywhere. The path must stand for all that the result depends on.
+    file: Path | None
+    call: Callable[[], Arrays]
+
+
 def map_tiles(
     task: TileTask, evidence: Evidence, tiling: Tiling, stage: str
 ) -> Iterator[tuple[Window, Arrays]]:
     """Yield each window of the evidence with the task's result for it, in order."""
-    windows = evidence.windows(tiling.size)
-    store = _Store(tiling.resume, task, evidence)
-    ahead = _IN_FLIGHT if tiling.executor else 2 * (tiling.workers or cores())
-    with running(tiling) as executor, ExitStack() as stack:
-        pending: deque[Future[Arrays]] = deque()
-        stack.callback(lambda: [future.cancel() for future in pending])
-
-        def submit(window: Window) -> Future[Arrays]:
-            return executor.submit(task, evidence.near(window.grown(MAX_HALO, evidence.shape)), window)
-
-        for number, window in enumerate(track(windows, stage)):
-            for later in windows[number + len(pending) : number + ahead]:
-                pending.append(store.load(later) or submit(later))
-            result = _result(pending.popleft(), submit, window, tiling.retries)
-            store.save(window, result)
-            yield window, result
+    windows, folder = evidence.windows(tiling.size), None
+    if tiling.resume is not None:
+        folder = _folder(tiling.resume, task, evidence.identity(), evidence.shape, evidence.pixel_size)
+    jobs = (
+        _Job(
+            f"The tile at rows {window.top}-{window.bottom}, columns {window.left}-{window.right}",
+            folder and folder / ("_".join(map(str, window)) + ".npz"),
+            partial(task, evidence.near(window.grown(MAX_HALO, evidence.shape)), window),
+        )
+        for window in windows
+    )
+    ahead = _TILES_IN_FLIGHT if tiling.executor else 2 * (tiling.workers or cores())
+    with running(tiling) as executor, closing(_run(jobs, executor, ahead, tiling.retries)) as results:
+        yield from zip(track(windows, stage), results, strict=True)
 
 
-def _result(
-    future: Future[Arrays], submit: Callable[[Window], Future[Arrays]], window: Window, retries: int
-) -> Arrays:
+def map_parts(
+    task: Callable[..., Arrays], parts: Iterable[tuple[Any, ...]], count: int, tiling: Tiling, stage: str
+) -> Iterator[Arrays]:
+    """Yield ``task(*part)`` for each of `count` large parts, in order.
+
+    The task is a pure function at the top of a module, and the parts are arrays, or tuples,
+    dictionaries and dataclasses of them: a result is kept under a digest of its part. With no
+    executor the parts take turns, and the task should spread its own work over the cores.
+    """
+    folder = None if tiling.resume is None else _folder(tiling.resume, task.__module__, task.__qualname__)
+    jobs = (
+        _Job(
+            f"{stage}: part {number} of {count}",
+            folder and folder / f"{_digest(part)[:32]}.npz",
+            partial(_with_workers, 1 if tiling.executor else tiling.workers, task, *part),
+        )
+        for number, part in enumerate(parts, 1)
+    )
+    ahead = _PARTS_IN_FLIGHT if tiling.executor else 1
+    with closing(_run(jobs, tiling.executor or _Inline(), ahead, tiling.retries)) as results:
+        yield from track(results, stage, count)
+
+
+def _with_workers(count: int | None, task: Callable[..., Arrays], *arguments: Any) -> Arrays:
+    with workers(count):
+        return task(*arguments)
+
+
+def _run(jobs: Iterator[_Job], executor: Executor, ahead: int, retries: int) -> Generator[Arrays]:
+    """Yield the jobs' results in order, with at most `ahead` begun and not yet taken."""
+    pending: deque[tuple[_Job, Arrays | Future[Arrays]]] = deque()
+    try:
+        while True:
+            for job in islice(jobs, ahead - len(pending)):
+                pending.append((job, _load(job.file) or executor.submit(job.call)))
+            if not pending:
+                return
+            job, result = pending.popleft()
+            if not isinstance(result, dict):
+                result = _result(result, job, executor, retries)
+                if job.file is not None:
+                    with atomic(job.file) as draft:
+                        np.savez_compressed(draft, allow_pickle=False, **result)
+            yield result
+    finally:
+        for _, result in pending:
+            if not isinstance(result, dict):
+                result.cancel()
+
+
+def _result(future: Future[Arrays], job: _Job, executor: Executor, retries: int) -> Arrays:
     for attempt in range(retries + 1):
         try:
-            return (submit(window) if attempt else future).result()
+            return (executor.submit(job.call) if attempt else future).result()
         except Exception as error:
             failure = error
             if isinstance(error, RoadGraphError) and error.__cause__ is None:
                 raise  # A verdict on the input, which another try cannot change.
     raise TileError(
-        f"The tile at rows {window.top}-{window.bottom}, columns {window.left}-{window.right} "
-        f"failed {retries + 1} times: {failure!s:.300} ({type(failure).__name__})"
+        f"{job.title} failed {retries + 1} times: {failure!s:.300} ({type(failure).__name__})"
     ) from failure
 
 
-class _Store:
-    """Finished tiles, in a folder named after everything that they depend on."""
-
-    def __init__(self, root: FilePath | None, task: TileTask, evidence: Evidence) -> None:
-        self._folder, self._loaded = None, set[Window]()
-        if root is not None:
-            inputs: Sequence[object] = (evidence.identity(), evidence.shape, evidence.pixel_size)
-            key = hashlib.sha256(repr((_code_digest(), task, inputs)).encode()).hexdigest()
-            self._folder = Path(root).expanduser() / key[:24]
-            self._folder.mkdir(parents=True, exist_ok=True)
-
-    def load(self, window: Window) -> Future[Arrays] | None:
-        if self._folder is None:
-            return None
-        done: Future[Arrays] = Future()
-        try:
-            with (
-                (self._folder / _name(window)).open("rb") as file,
-                np.load(file, allow_pickle=False) as saved,
-            ):
-                done.set_result(dict(saved))
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile):  # Absent or damaged: make it again.
-            return None
-        self._loaded.add(window)
-        return done
-
-    def save(self, window: Window, result: Arrays) -> None:
-        if self._folder is not None and window not in self._loaded:
-            with atomic(self._folder / _name(window)) as draft:
-                np.savez_compressed(draft, allow_pickle=False, **result)
+def _load(file: Path | None) -> Arrays | None:
+    if file is None:
+        return None
+    try:
+        with file.open("rb") as stream, np.load(stream, allow_pickle=False) as saved:
+            return dict(saved)
+    except (OSError, EOFError, ValueError, zipfile.BadZipFile, zlib.error):  # Absent or damaged: redo it.
+        return None
 
 
-def _name(window: Window) -> str:
-    return "_".join(map(str, window)) + ".npz"
+def _folder(root: FilePath, *inputs: object) -> Path:
+    """Make a folder for finished work, named after the code and the inputs that it depends on."""
+    key = hashlib.sha256(repr((_code_digest(), inputs)).encode()).hexdigest()
+    folder = Path(root).expanduser() / key[:24]
+    folder.mkdir(parents=True, exist_ok=True)
+    return folder
+
+
+def _digest(value: Any) -> str:
+    if is_dataclass(value):
+        value = tuple(getattr(value, field.name) for field in fields(value))
+    elif isinstance(value, dict):
+        value = tuple(value.items())
+    if isinstance(value, tuple):
+        value = " ".join(map(_digest, value))
+    return digest_arrays(np.asarray(value))
 
 
 @cache

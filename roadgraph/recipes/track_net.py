@@ -15,8 +15,9 @@ from roadgraph.core.nearest import LineIndex
 from roadgraph.io.tracks import Fixes
 from roadgraph.models.storage import save_arrays
 from roadgraph.recipes.scenes import Scene, scenes
-from roadgraph.tracks import cells, network, traffic
+from roadgraph.tracks import cells, drawing, network
 from roadgraph.tracks.cleaning import clean
+from roadgraph.tracks.traffic import Traffic
 
 _PATCH_CELLS = 128
 _PATCHES_A_SCENE = 4
@@ -34,19 +35,19 @@ def scene_patches(scene: Scene, rng: np.random.Generator) -> Iterator[Patch]:
     seconds = (fixes.time - fixes.time.min()).dt.total_seconds().to_numpy()
     ids = fixes.trip_id.to_numpy()
     trips, _ = clean(
-        Fixes(fixes[["x", "y"]].to_numpy() @ turn, seconds, ids, ids), spacing_m=traffic.SPACING_M
+        Fixes(fixes[["x", "y"]].to_numpy() @ turn, seconds, ids, ids), spacing_m=drawing.SPACING_M
     )
     if not len(trips):
         return
-    counts = traffic.Traffic((*trips.xy.min(axis=0), *trips.xy.max(axis=0)))
-    counts.add(trips)
+    counts = Traffic()
+    counts.add(**drawing.draw(trips))
     keys, features = counts.features()
     rows, columns = cells.from_keys(keys)
     used, every_road = LineIndex(lines.take(driven)), LineIndex(lines)
     _, patch = cells.coarsen(keys, _PATCH_CELLS)
     for number in np.unique(rng.choice(patch, _PATCHES_A_SCENE)):
         inside = patch == number
-        centres = cells.centres(keys[inside], traffic.CELL_M)
+        centres = cells.centres(keys[inside], drawing.CELL_M)
         offsets = (np.indices((network.FINE,) * 2).reshape(2, -1).T - 1)[:, ::-1] * [1, -1] * network.FINE_M
         off_m = used.nearest(centres[:, None] + offsets, 10).distance.reshape(len(centres), -1)
         near = every_road.nearest(centres, 10).line >= 0

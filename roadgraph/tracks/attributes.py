@@ -6,9 +6,9 @@ from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
 from roadgraph.core.arrays import Array
-from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
-from roadgraph.tracks.matching import Usage
+from roadgraph.tracks.roads import Roads
+from roadgraph.tracks.usage import Usage
 
 #: A road is one-way if at least this many passes went one way, and this share of all its passes.
 ONEWAY_PASSES, ONEWAY_SHARE = 4, 0.85
@@ -23,11 +23,11 @@ def strong_pieces(ends: Array, oneway: Array, node_count: int) -> Array:
     return np.asarray(connected_components(matrix, connection="strong")[1])
 
 
-def annotate(graph: RoadGraph, usage: Usage) -> RoadGraph:
+def annotate(roads: Roads, usage: Usage) -> tuple[Roads, pd.DataFrame]:
     """Give each edge the medians of the stretches that lie on it, and turn one-way edges the right way."""
-    hits = LineIndex(graph.lines).nearest(usage.xy, 0.01)
+    hits = LineIndex(roads.lines).nearest(usage.xy, 0.01)
     on = hits.line >= 0
-    agrees = (graph.lines.tangent(hits.line[on], hits.along[on]) * usage.heading[on]).sum(axis=1) > 0
+    agrees = (roads.lines.tangent(hits.line[on], hits.along[on]) * usage.heading[on]).sum(axis=1) > 0
     passes = np.where(agrees[:, None], usage.passes[on], usage.passes[on, ::-1])
     stretches = pd.DataFrame(
         {
@@ -38,21 +38,16 @@ def annotate(graph: RoadGraph, usage: Usage) -> RoadGraph:
             "backward": passes[:, 1],
         }
     )
-    table = stretches.groupby(hits.line[on]).median().reindex(range(len(graph.ends)))
+    table = stretches.groupby(hits.line[on]).median().reindex(range(len(roads.ends)))
     forward, backward = (table.pop(name).fillna(0).to_numpy() for name in ("forward", "backward"))
     most = np.maximum(forward, backward)
     oneway = (most >= ONEWAY_PASSES) & (most >= ONEWAY_SHARE * (forward + backward))
     if usage.on_foot:  # People on foot have habits, and no one-way streets.
         oneway[:] = False
     flip = oneway & (backward > forward)
-    ends = np.where(flip[:, None], graph.ends[:, ::-1], graph.ends)
-    piece = strong_pieces(ends, oneway, len(graph.xy))[ends]
+    ends = np.where(flip[:, None], roads.ends[:, ::-1], roads.ends)
+    piece = strong_pieces(ends, oneway, len(roads.xy))[ends]
     oneway &= (piece[:, 0] == piece[:, 1]) | (most >= _TRAP_PASSES)
     table = table.fillna({"trips": 0, "vehicles": 0}).astype({"trips": "int64", "vehicles": "int64"})
-    return RoadGraph.from_arrays(
-        graph.xy,
-        ends,
-        graph.lines.take(np.arange(len(flip)), flip),
-        table.assign(speed_kph=table.speed_kph.round(1), oneway=oneway, origin="tracks"),
-        crs=graph.crs,
-    )
+    turned = roads._replace(ends=ends, lines=roads.lines.take(np.arange(len(flip)), flip))
+    return turned, table.assign(speed_kph=table.speed_kph.round(1), oneway=oneway, origin="tracks")

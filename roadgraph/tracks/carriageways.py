@@ -11,10 +11,10 @@ from scipy.sparse import coo_array
 from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, unit
-from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import label_components
-from roadgraph.tracks.matching import Usage
+from roadgraph.tracks.roads import Roads
+from roadgraph.tracks.usage import Usage
 
 #: Opposing lanes of an undivided road are closer than this.
 DIVIDED_M = 6.5
@@ -65,18 +65,17 @@ def _pooling(usage: Usage) -> Callable[[Array, int], Array]:
     return pool
 
 
-def divide(graph: RoadGraph, offsets: Array) -> RoadGraph:
+def divide(roads: Roads, offsets: Array) -> Roads:
     """Replace each edge that has (n, 2) offsets by two, which are dear to drive the wrong way.
 
-    Edges carry ``support``, and their prices ``forward`` and ``backward``. At a junction, short
-    edges are offered across each divided road.
+    At a junction, short edges are offered across each divided road.
     """
     divided = offsets.any(axis=1)
-    run = label_components(graph.ends[divided], len(graph.xy))[graph.ends[:, 0]]
-    divided &= np.bincount(run, graph.lines.length * divided)[run] >= _SHORTEST_M
+    run = label_components(roads.ends[divided], len(roads.xy))[roads.ends[:, 0]]
+    divided &= np.bincount(run, roads.lines.length * divided)[run] >= _SHORTEST_M
     if not divided.any():
-        return graph
-    xy, left, right = _corners(graph, divided, offsets)
+        return roads
+    xy, left, right = _corners(roads, divided, offsets)
     whole, split = np.flatnonzero(~divided), np.flatnonzero(divided)
     sides = (
         np.column_stack([right[:, 0], left[:, 1]])[split],
@@ -86,34 +85,29 @@ def divide(graph: RoadGraph, offsets: Array) -> RoadGraph:
     ends = np.vstack([left[whole], np.where(keep_right, *sides), np.where(~keep_right, *sides)])
     parent = np.concatenate([whole, split, split])
     aside = np.concatenate([np.zeros(len(whole)), *offsets[split].T])
-    lines = _beside(graph.lines.take(parent), aside, xy[ends])
+    lines = _beside(roads.lines.take(parent), aside, xy[ends])
 
-    crossed = divided[:, None] & (graph.degree[graph.ends] > 2) & (left != right)
+    crossed = divided[:, None] & (roads.end_degree > 2) & (left != right)
     crossings = np.unique(np.sort(np.column_stack([left[crossed], right[crossed]]), axis=1), axis=0)
     new_costs = [[1, _WRONG_WAY_COST], [_WRONG_WAY_COST, 1], [_WRONG_WAY_COST, _WRONG_WAY_COST]]
-    forward, backward = np.vstack(
-        [
-            graph.edges[["forward", "backward"]].to_numpy()[whole],
-            np.repeat(new_costs, [len(split), len(split), len(crossings)], axis=0),
-        ]
-    ).T
-    support = np.append(graph.edges.support.to_numpy()[parent], np.zeros(len(crossings)))
-    return RoadGraph.from_arrays(
+    return Roads(
         xy,
         np.vstack([ends, crossings]),
         Lines.concat([lines, Lines.straight(xy[crossings[:, 0]], xy[crossings[:, 1]])]),
-        {"support": support, "forward": forward, "backward": backward},
-        crs=graph.crs,
+        np.append(roads.support[parent], np.zeros(len(crossings))),
+        np.vstack(
+            [roads.cost[whole], np.repeat(new_costs, [len(split), len(split), len(crossings)], axis=0)]
+        ),
     )
 
 
-def _corners(graph: RoadGraph, divided: Array, offsets: Array) -> tuple[Array, Array, Array]:
+def _corners(roads: Roads, divided: Array, offsets: Array) -> tuple[Array, Array, Array]:
     """Where several divided roads meet, put a new node in the corner between each two of them.
 
     Give all the nodes, and the one to the left and to the right of each edge end, looking outwards.
     An undivided road ends at its left one, which is the corner that it runs into.
     """
-    node, outward = graph.ends.ravel(), graph.lines.headings(15.0).reshape(-1, 2) @ [1, 1j]
+    node, outward = roads.ends.ravel(), roads.lines.headings(15.0).reshape(-1, 2) @ [1, 1j]
     place = node * 8 + np.angle(outward) + np.pi  # Sorts the ends anticlockwise round each node.
     arms = np.flatnonzero(divided.repeat(2))
     arms = arms[np.argsort(place[arms])]
@@ -121,14 +115,14 @@ def _corners(graph: RoadGraph, divided: Array, offsets: Array) -> tuple[Array, A
     count = np.maximum(np.searchsorted(node[arms], node, "right") - first, 1)
     rank = np.searchsorted(place[arms], place, "right") - 1 - first
     rank[arms] = np.arange(len(arms)) - first[arms]
-    left, right = (np.where(count > 1, len(graph.xy) + first + (rank - k) % count, node) for k in (0, 1))
+    left, right = (np.where(count > 1, len(roads.xy) + first + (rank - k) % count, node) for k in (0, 1))
 
     low, high = offsets.min(axis=1), offsets.max(axis=1)
     to_left, to_right = np.column_stack([-low, high]).ravel(), np.column_stack([high, -low]).ravel()
     after = arms[(first + (rank + 1) % count)[arms]]
     shift = 1j * (outward[arms] * to_left[arms] - outward[after] * to_right[after])
     shift /= np.maximum(1 - (outward[arms] * outward[after].conj()).real, 0.7)  # A mitre, kept short.
-    xy = np.vstack([graph.xy, graph.xy[node[arms]] + np.column_stack([shift.real, shift.imag])])
+    xy = np.vstack([roads.xy, roads.xy[node[arms]] + np.column_stack([shift.real, shift.imag])])
     return xy, left.reshape(-1, 2), right.reshape(-1, 2)
 
 

@@ -6,12 +6,10 @@ from y = 0 and columns eastwards from x = 0, so the grid does not depend on the 
 
 from __future__ import annotations
 
-from typing import Any
-
 import numpy as np
 from affine import Affine
 
-from roadgraph.core.arrays import Array
+from roadgraph.core.arrays import Array, run_starts
 from roadgraph.core.jit import kernel
 from roadgraph.raster.evidence import SparseCells
 
@@ -25,9 +23,15 @@ def to_keys(rows: Array, columns: Array) -> Array:
     return (rows.astype(np.int64) + _ZERO) * ROW + columns + _ZERO
 
 
+@kernel
+def key_of(row: int, column: int) -> int:
+    """Pack one row and column, inside a kernel."""
+    return (row + _ZERO) * ROW + column + _ZERO
+
+
 def from_keys(keys: Array) -> tuple[Array, Array]:
     """Unpack keys into rows and columns."""
-    return keys // ROW - _ZERO, keys % ROW - _ZERO
+    return keys // ROW - _ZERO, (keys & ROW - 1) - _ZERO
 
 
 def keys_at(xy: Array, cell_m: float) -> Array:
@@ -60,14 +64,17 @@ def neighbours(keys: Array) -> Array:
 
 def coarsen(keys: Array, factor: int = 2) -> tuple[Array, Array]:
     """Return the keys of a coarser grid, and the index in it of each cell's parent."""
-    rows, columns = from_keys(keys)
-    coarse, parent = np.unique(to_keys(rows // factor, columns // factor), return_inverse=True)
-    return coarse, parent
+    coarse = (keys // ROW - _ZERO) // factor * ROW + ((keys & ROW - 1) - _ZERO) // factor + key_of(0, 0)
+    starts = run_starts(coarse)
+    order = np.argsort(coarse := coarse[starts], kind="stable")  # Quick, since it merges sorted rows.
+    new, parent = run_starts(coarse[order]), np.empty(len(order), np.int64)
+    parent[order] = np.cumsum(new) - 1
+    return coarse[order[new]], parent[np.cumsum(starts) - 1]
 
 
-def as_evidence(rows: Array, columns: Array, values: Array, cell_m: float, crs: Any) -> SparseCells:
+def as_evidence(rows: Array, columns: Array, values: Array, cell_m: float) -> SparseCells:
     """Place some cells, of which there must be at least one, on a raster with a margin all round."""
     top, left = rows.min() - _MARGIN, columns.min() - _MARGIN
     shape = rows.max() + _MARGIN - top, columns.max() + _MARGIN - left
     transform = Affine(cell_m, 0, left * cell_m, 0, -cell_m, -top * cell_m)
-    return SparseCells(rows - top, columns - left, values, shape, transform, crs)
+    return SparseCells(rows - top, columns - left, values, shape, transform, None)

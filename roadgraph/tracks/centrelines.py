@@ -1,13 +1,17 @@
 """The default method's first graph: traffic per cell, the network's centrelines, and their trace."""
 
+from collections.abc import Collection, Iterable
+
 import numpy as np
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.graph import RoadGraph
-from roadgraph.core.progress import report, track
 from roadgraph.raster.masks import from_mask
+from roadgraph.raster.tiles import Arrays, Tiling, map_parts
 from roadgraph.tracks import cells, network
-from roadgraph.tracks.loading import Fleet
+from roadgraph.tracks.cleaning import Trips
+from roadgraph.tracks.drawing import draw
+from roadgraph.tracks.roads import Roads
 from roadgraph.tracks.smoothing import smooth
 from roadgraph.tracks.traffic import Traffic
 
@@ -16,30 +20,33 @@ THRESHOLD, WEAK_THRESHOLD = 0.25, 0.1
 _SMOOTHING_M = 4.0
 
 
-def draft_graph(fleet: Fleet) -> RoadGraph:
-    """Trace every line that might be a road. Edges carry ``support``, their mean probability."""
-    traffic = Traffic(fleet.footprint.bounds)
-    for trips in track(fleet, "Drawing tracks"):
-        traffic.add(trips)
-    keys, features = traffic.features()
-    del traffic
-    report("Finding centrelines")
-    chances = network.predict(keys, features, network.shipped_weights())
-    del features
-    return trace(keys, chances, fleet.crs)
-
-
-def trace(keys: Array, chances: Array, crs: object) -> RoadGraph:
-    """Trace the network's output."""
-    cell, part = np.nonzero(chances[:, : network.FINE**2] > WEAK_THRESHOLD / 2)
-    rows, columns = (
-        network.FINE * whole + within
-        for whole, within in zip(cells.from_keys(keys[cell]), np.divmod(part, network.FINE), strict=True)
+def draft_roads(batches: Collection[Trips], tiling: Tiling) -> Roads:
+    """Trace every line that might be a road."""
+    bands = network.predict(*_features(batches, tiling), network.shipped_weights(), tiling)
+    rows, columns, chances = _likely_pixels(bands)
+    if not len(rows):
+        return Roads.of(RoadGraph.empty())
+    evidence = cells.as_evidence(rows, columns, chances, network.FINE_M)
+    del rows, columns, chances
+    graph = from_mask(evidence, threshold=THRESHOLD, weak_threshold=WEAK_THRESHOLD, tiling=tiling)
+    return Roads.of(graph)._replace(
+        lines=smooth(graph.lines, _SMOOTHING_M), support=graph.edges.support.to_numpy()
     )
-    if not len(cell):
-        return RoadGraph.empty(crs)
-    evidence = cells.as_evidence(rows, columns, chances[cell, part], network.FINE_M, crs)
-    del cell, part, rows, columns
-    graph = from_mask(evidence, threshold=THRESHOLD, weak_threshold=WEAK_THRESHOLD)
-    lines = smooth(graph.lines, _SMOOTHING_M)
-    return RoadGraph.from_arrays(graph.xy, graph.ends, lines, graph.edges[["support"]], crs=crs)
+
+
+def _features(batches: Collection[Trips], tiling: Tiling) -> tuple[Array, Array]:
+    traffic = Traffic()
+    for drawn in map_parts(draw, ((trips,) for trips in batches), len(batches), tiling, "Drawing tracks"):
+        traffic.add(**drawn)
+    return traffic.features()
+
+
+def _likely_pixels(bands: Iterable[Arrays]) -> list[Array]:
+    """Give the rows, columns and chances of the fine pixels that could bear on the trace."""
+    parts = []
+    for band in bands:
+        pixel = np.flatnonzero(band["chances"] > WEAK_THRESHOLD / 2)
+        cell, part = np.divmod(pixel, network.FINE**2)
+        (row, column), (down, across) = cells.from_keys(band["keys"][cell]), np.divmod(part, network.FINE)
+        parts.append((network.FINE * row + down, network.FINE * column + across, band["chances"].take(pixel)))
+    return [np.concatenate(each) for each in zip(*parts, strict=True)]

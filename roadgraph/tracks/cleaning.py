@@ -7,16 +7,18 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
+import pandas as pd
 
-from roadgraph.core.arrays import Array, run_starts
+from roadgraph.core.arrays import Array, offsets_of, run_starts
 from roadgraph.core.errors import InputError
 from roadgraph.core.jit import kernel
+from roadgraph.core.workers import shares, spread
+from roadgraph.io.tracks_checks import LONGEST_GAP_S
 
 if TYPE_CHECKING:
     from roadgraph.io.tracks import Fixes
 
 FASTEST_M_S = 70.0
-LONGEST_GAP_S = 180.0
 LONGEST_STEP_M = 1500.0
 SHORTEST_TRIP_M = 50.0
 STAY_RADIUS_M = 35.0
@@ -46,6 +48,40 @@ class Trips:
         """The rows that have a next fix in the same trip."""
         return np.delete(np.arange(len(self.xy)), self.starts[1:] - 1)
 
+    def part(self, first: int, end: int) -> Trips:
+        """Give a run of the trips, without copying their fixes."""
+        starts = self.starts[first : end + 1]
+        rows = slice(starts[0], starts[-1])
+        return Trips(self.xy[rows], self.seconds[rows], starts - starts[0], self.vehicle[first:end])
+
+
+def group_order(group: Array) -> Array:
+    """Sort by group numbers from 0, keeping the order within each. Small integers sort in linear time."""
+    return np.argsort(group.astype(np.min_scalar_type(group.max(initial=0))), kind="stable")
+
+
+def _in_order(fixes: Fixes) -> Array:
+    """Sort by vehicle, track and time."""
+    code, tracks = pd.factorize(fixes.track)
+    vehicle, rank = np.empty_like(tracks), np.empty(len(tracks), np.int64)
+    vehicle[code] = fixes.vehicle
+    rank[np.lexsort((tracks, vehicle))] = np.arange(len(tracks))
+    order, starts = group_order(code := rank[code]), offsets_of(np.bincount(code))
+    spread(
+        lambda part: _by_time(order, starts[part.start : part.stop + 1], fixes.seconds),
+        shares(len(tracks), 500),
+    )
+    return order
+
+
+@kernel
+def _by_time(order: Array, starts: Array, seconds: Array) -> None:
+    for k in range(len(starts) - 1):
+        rows = order[starts[k] : starts[k + 1]]
+        times = np.nan_to_num(seconds[rows], nan=np.inf)
+        if (times[1:] < times[:-1]).any():
+            rows[:] = rows[np.argsort(times, kind="mergesort")]
+
 
 def clean(fixes: Fixes, *, spacing_m: float) -> tuple[Trips, Counter[str]]:
     """Sort fixes into trips, and count by cause those that were dropped.
@@ -57,7 +93,7 @@ def clean(fixes: Fixes, *, spacing_m: float) -> tuple[Trips, Counter[str]]:
     spacing_m
         A fix this close to the last one kept adds nothing but noise to the heading.
     """
-    order = np.lexsort((fixes.seconds, fixes.track, fixes.vehicle))
+    order = _in_order(fixes)
     xy, seconds, track = fixes.xy.take(order, axis=0), fixes.seconds[order], fixes.track[order]
     track = np.cumsum(run_starts(track)) - 1
     dropped: Counter[str] = Counter()

@@ -10,13 +10,16 @@ from roadgraph.core.crs import WGS84, as_area
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.workers import workers
 from roadgraph.io.tracks import TrackFormat
 from roadgraph.models.forest import Forest, shipped_forest
-from roadgraph.tracks import network, traffic
-from roadgraph.tracks.centrelines import draft_graph
+from roadgraph.raster.tiles import Tiling
+from roadgraph.tracks import drawing, network
+from roadgraph.tracks.centrelines import draft_roads
 from roadgraph.tracks.keygrids import as_classifier, trace_key_grids
 from roadgraph.tracks.loading import around, open_fleet
 from roadgraph.tracks.refining import refine, survey
+from roadgraph.tracks.roads import Roads
 
 #: Fixes this far outside `within` are used too, or roads along its border would be lost.
 _MARGIN_M = 500.0
@@ -31,8 +34,9 @@ def from_tracks(
     min_vehicles: int = 1,
     crs: Any = None,
     datum: Literal["wgs84", "gcj02"] = "wgs84",
-    columns: Mapping[str, Hashable] | None = None,
+    columns: Mapping[str, Hashable | None] | None = None,
     within: Any = None,
+    tiling: Tiling | None = None,
 ) -> RoadGraph:
     """Find the roads that GPS tracks follow, with each road's traffic, speed and direction.
 
@@ -57,11 +61,15 @@ def from_tracks(
     datum
         ``"gcj02"`` undoes the shift of Chinese maps and fleet data.
     columns
-        The columns that hold ``x``, ``y``, ``time``, ``trip`` or ``vehicle``, where their names are
-        unusual. In a file with no header, columns are numbered from 0.
+        The columns that hold ``x``, ``y``, ``time``, ``trip``, ``vehicle``, ``heading`` or ``speed``,
+        where their names are unusual; None says that there is none. In a file with no header, columns
+        are numbered from 0. Headings and speeds serve only to notice swapped coordinates.
     within
         Keep only the roads in this area: ``(west, south, east, north)`` or a polygon in degrees, a
         GeoDataFrame or a vector file.
+    tiling
+        The executor, retries and resume folder for drawing, the network, thinning and matching. It
+        never changes the result.
 
     Returns
     -------
@@ -86,19 +94,23 @@ def from_tracks(
     if classifier is not None or method in _FORESTS:
         forest = as_classifier(shipped_forest(_FORESTS[method]) if classifier is None else classifier)
     form = TrackFormat(crs, datum, columns or {}, _widened(within))
-    with open_fleet(tracks, form, traffic.SPACING_M if forest is None else 0.0) as fleet:
-        graph = RoadGraph.empty(fleet.crs)
-        if len(fleet):
-            graph = draft_graph(fleet) if forest is None else trace_key_grids(fleet, forest, fleet.crs)
-        graph = (refine if forest is None else survey)(graph, fleet, min_vehicles)
-    if graph.is_empty:
+    tiling = tiling or Tiling()
+    spacing_m = drawing.SPACING_M if forest is None else 0.0
+    with workers(tiling.workers), open_fleet(tracks, form, spacing_m) as fleet:
+        if not len(fleet):
+            roads = Roads.of(RoadGraph.empty())
+        else:
+            roads = draft_roads(fleet, tiling) if forest is None else trace_key_grids(fleet, forest, tiling)
+        roads, table = (refine if forest is None else survey)(roads, fleet, min_vehicles, tiling)
+    if table.empty:
         advice = f" None was used by {min_vehicles} vehicles." if min_vehicles > 1 and len(fleet) else ""
         warn(f"No roads were found: {fleet.summary()}.{advice}")
     resolution_m = network.FINE_M if forest is None else forest.meta["cell_m"]
     # The hull of the fixes would point to the ends of the roads that min_vehicles hides.
-    footprint = fleet.footprint if min_vehicles == 1 else around(graph.lines.to_shapely())
-    graph = graph.replace(
-        footprint=footprint, meta={"source": "tracks", "resolution_m": resolution_m, **fleet.facts}
+    footprint = fleet.footprint if min_vehicles == 1 else around(roads.lines.to_shapely())
+    meta = {"source": "tracks", "resolution_m": resolution_m, **fleet.facts}
+    graph = RoadGraph.from_arrays(
+        roads.xy, roads.ends, roads.lines, table, crs=fleet.crs, footprint=footprint, meta=meta
     )
     if within is None or graph.is_empty:
         return graph

@@ -12,15 +12,16 @@ from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
-from roadgraph.core.topology import merge_chains
 from roadgraph.io.formats import as_graph
 from roadgraph.io.tracks import TrackFormat
 from roadgraph.models.forest import Forest
 from roadgraph.raster.masks import from_skeleton
+from roadgraph.raster.tiles import Tiling
 from roadgraph.tracks import cells, morphology
 from roadgraph.tracks.cleaning import Trips
 from roadgraph.tracks.features import FEATURES, cell_features, check_size, grid_points
 from roadgraph.tracks.loading import open_fleet
+from roadgraph.tracks.roads import Roads
 from roadgraph.tracks.smoothing import smooth
 
 CELL_M = 6.0
@@ -119,16 +120,15 @@ def as_classifier(classifier: Forest | FilePath) -> Forest:
     return forest
 
 
-def trace_key_grids(batches: Iterable[Trips], forest: Forest, crs: Any) -> RoadGraph:
+def trace_key_grids(batches: Iterable[Trips], forest: Forest, tiling: Tiling) -> Roads:
     """Run steps 2 to 10."""
     cell_m = forest.meta["cell_m"]
     table = describe_cells(batches, cell_m, forest.meta["fill"])
     keys: Array = table.index.to_numpy()[forest.predict(table)[:, 1] > 0.5]
     keys = morphology.thin(morphology.close(morphology.drop_specks(keys)))
     if len(keys) < 2:
-        return RoadGraph.empty(crs)
-    skeleton = cells.as_evidence(*cells.from_keys(keys), np.ones(len(keys), bool), cell_m, crs)
-    graph = from_skeleton(skeleton, smooth=False)
-    spur = (graph.degree[graph.ends] == 1).any(axis=1) & (graph.lines.length < _SPUR_M)
-    graph = merge_chains(graph.subgraph(~spur))
-    return RoadGraph.from_arrays(graph.xy, graph.ends, smooth(graph.lines, cell_m), crs=crs)
+        return Roads.of(RoadGraph.empty())
+    skeleton = cells.as_evidence(*cells.from_keys(keys), np.ones(len(keys), bool), cell_m)
+    roads = Roads.of(from_skeleton(skeleton, smooth=False, tiling=tiling))
+    roads = roads.keep((roads.end_degree > 1).all(axis=1) | (roads.lines.length >= _SPUR_M)).fused()
+    return roads._replace(lines=smooth(roads.lines, cell_m))

@@ -12,15 +12,20 @@ from itertools import pairwise
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import scipy.linalg  # noqa: F401  Kernels multiply with its BLAS, which `_blas` must find loaded.
+from threadpoolctl import ThreadpoolController
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.jit import kernel
+from roadgraph.core.workers import shares, spread
 from roadgraph.models.forest import WEIGHTS
 from roadgraph.models.storage import load_arrays
+from roadgraph.raster.tiles import Arrays, Tiling, map_parts
 from roadgraph.tracks import cells
-from roadgraph.tracks.traffic import CELL_M, CHANNELS
+from roadgraph.tracks.drawing import CELL_M, CHANNELS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
+    from collections.abc import Callable, Iterator
 
 
 WIDTHS = (32, 48, 64, 64)
@@ -31,9 +36,9 @@ FINE = 3
 
 FINE_M = CELL_M / FINE
 
-_REACH = 64  # No output depends on a cell that is more rows away than this.
-_BAND_CELLS = 150_000
-_CHUNK = 1024  # Rows gathered at once: they stay in the processor's cache.
+_REACH = 40  # No output depends on a cell that is more rows away than this.
+_BAND_CELLS = 600_000
+_CHUNK = 128  # Rows gathered at once: they stay in the processor's cache.
 
 
 @dataclass(frozen=True)
@@ -76,21 +81,22 @@ def forward(x: Any, levels: list[Level], layer: Callable[[str, Any, Any], Any]) 
 
     The last only helps training.
 
-    `layer(name, x, table)` gathers the rows of `x` that `table` lists, if any, and applies a matrix.
+    `layer(name, x, table)` gathers the rows of `x` that `table` lists, applies a matrix and clips at 0;
+    for a table of 3 x 3 neighbours, it then adds `x`. With no table it only applies the matrix.
     """
-    x, skips = layer("stem", x, None).clip(min=0), []
+    x, skips = layer("stem", x, np.arange(len(x), dtype=np.int32)[:, None]), []
     for depth, level in enumerate(levels):
         if depth:
-            x = layer(f"down{depth - 1}", x, levels[depth - 1].children).clip(min=0)
-        x = x + layer(f"encode{depth}", x, level.around).clip(min=0)
+            x = layer(f"down{depth - 1}", x, levels[depth - 1].children)
+        x = layer(f"encode{depth}", x, level.around)
         skips.append(x)
     for depth, level in reversed(list(enumerate(levels))):
         skip = skips.pop()
         if depth < len(levels) - 1:
-            x = skip + layer(f"up{depth}", x, None).reshape(-1, WIDTHS[depth])[level.slot]
-        x = x + layer(f"decode{depth}", x, level.around).clip(min=0)
-    x = x + layer("last", x, levels[0].around).clip(min=0)
-    return layer("head", x, None)
+            x = layer(f"up{depth}", x, None).reshape(-1, WIDTHS[depth])[level.slot]
+            x += skip
+        x = layer(f"decode{depth}", x, level.around)
+    return layer("head", layer("last", x, levels[0].around), None)
 
 
 @cache
@@ -99,27 +105,52 @@ def shipped_weights() -> dict[str, Array]:
     return {name: w.astype(np.float32) for name, w in load_arrays(WEIGHTS / "track_net.npz")[1].items()}
 
 
-def predict(keys: Array, features: Array, weights: Mapping[str, Array]) -> Array:
-    """Return the probabilities that `forward` describes, in bands of rows to bound the memory."""
+def predict(keys: Array, features: Array, weights: Arrays, tiling: Tiling) -> Iterator[Arrays]:
+    """Yield ``keys`` and the ``chances`` of a centreline in each cell, by bands of rows to bound the memory."""
+    count = -(-len(keys) // _BAND_CELLS)
+    bands = []
+    for start, stop in pairwise(len(keys) * np.arange(count + 1) // count):
+        low, high = np.searchsorted(keys, keys[[start, stop - 1]] + np.array([-1, 1]) * _REACH * cells.ROW)
+        bands.append((keys[low:high], features[low:high], start - low, stop - low, weights))
+    with _blas().limit(limits=1):  # The matrices are narrow, so our threads share them better than its own.
+        yield from map_parts(_predict_band, bands, count, tiling, "Finding centrelines")
 
+
+@cache
+def _blas() -> Any:
+    return ThreadpoolController().select(user_api="blas")
+
+
+def _predict_band(keys: Array, features: Array, start: int, stop: int, weights: Arrays) -> Arrays:
     def layer(name: str, x: Array, table: Array | None) -> Array:
-        matrix = weights[name]
-        if table is None:
-            y = x @ matrix
-        else:
-            x = np.concatenate([x, np.zeros_like(x[:1])])  # Index -1 finds this row.
-            y = np.empty((len(table), matrix.shape[1]), np.float32)
-            for start in range(0, len(table), _CHUNK):
-                rows = slice(start, start + _CHUNK)
-                np.matmul(x.take(table[rows], axis=0).reshape(-1, len(matrix)), matrix, out=y[rows])
-        y += weights[f"{name}_bias"]
+        matrix, bias, floor = weights[name], weights[f"{name}_bias"], -np.inf if table is None else 0.0
+        table = np.arange(len(x), dtype=np.int32)[:, None] if table is None else table
+        y = np.empty((len(table), len(bias)), np.float32)
+        chunks = shares(-(-len(table) // _CHUNK), 1 + 100_000 // matrix.size)
+        spread(lambda part: _apply(x, table, matrix, bias, floor, part.start, part.stop, y), chunks)
         return y
 
-    chances = np.empty((len(keys), FINE**2 + 1), np.float32)
-    for start in range(0, len(keys), _BAND_CELLS):
-        band = keys[start : start + _BAND_CELLS]
-        low, high = np.searchsorted(keys, band[[0, -1]] + np.array([-1, 1]) * _REACH * cells.ROW)
-        logits = forward(features[low:high], pyramid(keys[low:high]), layer)
-        logits = logits[start - low : start - low + len(band)]
-        chances[start : start + len(band)] = 0.5 + 0.5 * np.tanh(logits / 2)
-    return chances
+    logits = forward(features, pyramid(keys), layer)[start:stop, : FINE**2]
+    return {"keys": keys[start:stop], "chances": 0.5 + 0.5 * np.tanh(logits / 2)}
+
+
+@kernel
+def _apply(
+    x: Array, table: Array, matrix: Array, bias: Array, floor: float, first: int, end: int, y: Array
+) -> None:
+    """Fill some chunks of `y` with a layer's output. A row that `table` lists as -1 counts as zeros."""
+    width, taps, least = x.shape[1], table.shape[1], np.float32(floor)
+    gathered = np.empty((_CHUNK, taps, width), np.float32)
+    for top in range(first * _CHUNK, end * _CHUNK, _CHUNK):
+        out = y[top : top + _CHUNK]
+        for i in range(len(out)):
+            for tap in range(taps):
+                row, present = max(table[top + i, tap], 0), np.float32(table[top + i, tap] >= 0)
+                for k in range(width):
+                    gathered[i, tap, k] = present * x[row, k]
+        np.dot(gathered[: len(out)].reshape(len(out), taps * width), matrix, out)
+        for i in range(len(out)):
+            for k in range(len(bias)):
+                out[i, k] = max(out[i, k] + bias[k], least)
+            for k in range(width if taps == 9 else 0):
+                out[i, k] += x[top + i, k]

@@ -4,22 +4,23 @@ The trips are matched twice. The first match shows which lines are used, which w
 is really two carriageways. The second, on the graph so corrected, gives the final counts.
 """
 
-from collections.abc import Iterable
+from collections.abc import Collection
 
 import numpy as np
+import pandas as pd
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
-from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
-from roadgraph.core.paths import Arcs, build_arcs, dijkstra, new_search
-from roadgraph.core.topology import components, merge_chains, split_edges
+from roadgraph.core.paths import Arcs, build_arcs, dijkstra, label_components, new_search
+from roadgraph.raster.tiles import Tiling
 from roadgraph.tracks import cells
 from roadgraph.tracks.attributes import annotate
 from roadgraph.tracks.carriageways import divide, lane_offsets
 from roadgraph.tracks.cleaning import Trips
-from roadgraph.tracks.matching import Usage, count_usage
+from roadgraph.tracks.roads import Roads
+from roadgraph.tracks.usage import Usage, count_usage
 
 #: The longest link that is offered across a gap.
 LINK_M = 90.0
@@ -33,64 +34,66 @@ _PROBES = 6
 _SLIVER_M = 120.0
 
 
-def refine(draft: RoadGraph, batches: Iterable[Trips], min_vehicles: int) -> RoadGraph:
+def refine(
+    draft: Roads, batches: Collection[Trips], min_vehicles: int, tiling: Tiling
+) -> tuple[Roads, pd.DataFrame]:
     """Offer links across the gaps, match the trips, and describe the roads and links that they used."""
-    if draft.is_empty:
-        return survey(draft, batches, min_vehicles)
-    graph = with_links(draft)
-    support = graph.edges.support.to_numpy()
-    cost = np.where(support > 0, 2 - np.minimum(support / _SURE, 1), _LINK_COST)[:, None].repeat(2, axis=1)
-    usage = count_usage(graph, batches, cost)
+    if not len(draft.ends):
+        return survey(draft, (), min_vehicles, tiling)
+    roads = with_links(draft)
+    usage = count_usage(roads, batches, tiling)
     if not usage.trips.any():
-        return survey(RoadGraph.empty(draft.crs), batches, min_vehicles)
-    forward, backward = (cost + _surcharge(usage)).T
+        return survey(roads.keep(np.zeros(len(roads.ends), bool)), (), min_vehicles, tiling)
     offsets = lane_offsets(usage)
     # A divided road is cut often, so that its carriageways can drift apart and together.
     parts = offsets.any(axis=1) * (1 + np.arange(len(offsets)) // 8)
-    graph, piece = _cut(graph.assign(forward=forward, backward=backward), usage.edge, parts)
+    roads, piece = _cut(roads._replace(cost=roads.cost + _surcharge(usage)), usage.edge, parts)
     used = _means(piece, usage.trips) > 0
-    graph = divide(graph.subgraph(used), _means(piece, offsets)[used])
+    roads = divide(roads.keep(used), _means(piece, offsets)[used])
 
-    usage = count_usage(graph, batches, graph.edges[["forward", "backward"]].to_numpy())
-    support = graph.edges.support.to_numpy()[usage.edge]
+    usage = count_usage(roads, batches, tiling)
+    support = roads.support[usage.edge]
     keep = ((support == 0) | (usage.trips * support >= LEAST_EVIDENCE)) & (usage.vehicles >= min_vehicles)
-    graph = _keep_stretches(graph, usage.edge, keep)
-    graph = graph.subgraph((graph.edges.support > 0) | (graph.degree[graph.ends] > 1).all(axis=1))
-    graph = _without_slivers(annotate(_without_scraps(graph), usage))
-    return annotate(_without_scraps(graph), usage)
+    roads = _keep_stretches(roads, usage.edge, keep)
+    roads = roads.keep((roads.support > 0) | (roads.end_degree > 1).all(axis=1))
+    roads = _without_slivers(*annotate(_without_scraps(roads), usage))
+    return annotate(_without_scraps(roads), usage)
 
 
-def survey(graph: RoadGraph, batches: Iterable[Trips], min_vehicles: int) -> RoadGraph:
+def survey(
+    roads: Roads, batches: Collection[Trips], min_vehicles: int, tiling: Tiling
+) -> tuple[Roads, pd.DataFrame]:
     """Match the trips and describe the roads, changing them only as far as `min_vehicles` asks."""
-    usage = count_usage(graph, () if graph.is_empty else batches, np.ones((len(graph.ends), 2)))
-    if min_vehicles > 1 and not graph.is_empty:
-        graph = merge_chains(_keep_stretches(graph, usage.edge, usage.vehicles >= min_vehicles), same=[])
-    return annotate(graph, usage)
+    usage = count_usage(roads, batches, tiling)
+    if min_vehicles > 1 and len(roads.ends):
+        roads = _keep_stretches(roads, usage.edge, usage.vehicles >= min_vehicles).fused()
+    return annotate(roads, usage)
 
 
-def with_links(graph: RoadGraph) -> RoadGraph:
-    """Add a straight edge, with ``support`` 0, from each dead end to the likeliest road ahead of it."""
-    lines, tip = graph.lines, np.flatnonzero(graph.degree[graph.ends.ravel()] == 1)
-    node, ahead = graph.ends.ravel()[tip], -lines.headings(20.0).reshape(-1, 2)[tip]
+def with_links(roads: Roads) -> Roads:
+    """Add a straight edge from each dead end to the likeliest road ahead, and price edges by their support."""
+    lines, tip = roads.lines, np.flatnonzero(roads.end_degree.ravel() == 1)
+    node, ahead = roads.ends.ravel()[tip], -lines.headings(20.0).reshape(-1, 2)[tip]
     # Probes along the heading find where a road would arrive, and not only what lies closest.
-    probes = graph.xy[node, None] + ahead[:, None] * np.linspace(5, LINK_M, _PROBES)[:, None]
+    probes = roads.xy[node, None] + ahead[:, None] * np.linspace(5, LINK_M, _PROBES)[:, None]
     hits = LineIndex(lines).within(probes, 25.0)
     end = hits.point // _PROBES
-    gap = lines.interpolate(hits.line, hits.along) - graph.xy[node[end]]
+    gap = lines.interpolate(hits.line, hits.along) - roads.xy[node[end]]
     length, onward = np.hypot(*gap.T), (gap * ahead[end]).sum(axis=1)
     price = length + 2 * (length - onward)
     fit = np.flatnonzero((hits.line != tip[end] >> 1) & (price < 1.3 * LINK_M) & (onward > -5))
     fit = fit[np.lexsort((price[fit], end[fit]))]
     fit = fit[run_starts(end[fit])]
-    graph, target = split_edges(graph, hits.line[fit], hits.along[fit], snap_m=8.0)
-    links = np.column_stack([node[end[fit]], graph.nodes.index.get_indexer(target)])
+    roads, target = roads.split(hits.line[fit], hits.along[fit], snap_m=8.0)
+    links = np.column_stack([node[end[fit]], target])
     links = np.unique(np.sort(links[links[:, 0] != links[:, 1]], axis=1), axis=0)
-    return RoadGraph.from_arrays(
-        graph.xy,
-        np.vstack([graph.ends, links]),
-        Lines.concat([graph.lines, Lines.straight(graph.xy[links[:, 0]], graph.xy[links[:, 1]])]),
-        {"support": np.append(graph.edges.support, np.zeros(len(links)))},
-        crs=graph.crs,
+    cost = np.append(2 - np.minimum(roads.support / _SURE, 1), np.full(len(links), _LINK_COST))
+    return Roads(
+        roads.xy,
+        np.vstack([roads.ends, links]),
+        Lines.concat([roads.lines, Lines.straight(roads.xy[links[:, 0]], roads.xy[links[:, 1]])]),
+        np.append(roads.support, np.zeros(len(links))),
+        cost[:, None].repeat(2, axis=1),
     )
 
 
@@ -111,36 +114,36 @@ def _means(edge: Array, values: Array) -> Array:
     return np.asarray((np.add.reduceat(values, np.flatnonzero(run_starts(edge))).T / np.bincount(edge)).T)
 
 
-def _cut(graph: RoadGraph, edge: Array, label: Array) -> tuple[RoadGraph, Array]:
+def _cut(roads: Roads, edge: Array, label: Array) -> tuple[Roads, Array]:
     """Cut edges where their stretches' label changes; give too each stretch's new edge."""
     counts, new = np.bincount(edge), run_starts(edge, label)
-    along = (np.arange(len(edge)) - offsets_of(counts)[edge]) * (graph.lines.length / counts)[edge]
+    along = (np.arange(len(edge)) - offsets_of(counts)[edge]) * (roads.lines.length / counts)[edge]
     cuts = new & ~run_starts(edge)
-    return split_edges(graph, edge[cuts], along[cuts])[0], np.cumsum(new) - 1
+    return roads.split(edge[cuts], along[cuts])[0], np.cumsum(new) - 1
 
 
-def _keep_stretches(graph: RoadGraph, edge: Array, keep: Array) -> RoadGraph:
-    graph, piece = _cut(graph, edge, keep)
-    return graph.subgraph(_means(piece, keep) > 0)
+def _keep_stretches(roads: Roads, edge: Array, keep: Array) -> Roads:
+    roads, piece = _cut(roads, edge, keep)
+    return roads.keep(_means(piece, keep) > 0)
 
 
-def _without_scraps(graph: RoadGraph) -> RoadGraph:
+def _without_scraps(roads: Roads) -> Roads:
     """Drop short spurs and short separate pieces, and join what is left."""
-    graph = merge_chains(graph, same=[])
-    graph = graph.subgraph((graph.degree[graph.ends] > 1).all(axis=1) | (graph.lines.length >= SPUR_M))
-    piece = components(graph)[graph.ends[:, 0]]
-    return merge_chains(graph.subgraph(np.bincount(piece, graph.lines.length)[piece] >= PIECE_M), same=[])
+    roads = roads.fused()
+    roads = roads.keep((roads.end_degree > 1).all(axis=1) | (roads.lines.length >= SPUR_M))
+    piece = label_components(roads.ends, len(roads.xy))[roads.ends[:, 0]]
+    return roads.keep(np.bincount(piece, roads.lines.length)[piece] >= PIECE_M).fused()
 
 
-def _without_slivers(graph: RoadGraph) -> RoadGraph:
+def _without_slivers(roads: Roads, table: pd.DataFrame) -> Roads:
     """Drop short, quiet edges for which there is a way round that is hardly longer, the quietest first."""
-    oneway, length = graph.edges.oneway.to_numpy(), graph.lines.length
-    trips, busiest = graph.edges.trips.to_numpy(), np.zeros(len(graph.xy))
-    np.maximum.at(busiest, graph.ends.ravel(), trips.repeat(2))
-    suspects = np.flatnonzero((length < _SLIVER_M) & (2 * trips[:, None] <= busiest[graph.ends]).all(axis=1))
+    oneway, length = table.oneway.to_numpy(), roads.lines.length
+    trips, busiest = table.trips.to_numpy(), np.zeros(len(roads.xy))
+    np.maximum.at(busiest, roads.ends.ravel(), trips.repeat(2))
+    suspects = np.flatnonzero((length < _SLIVER_M) & (2 * trips[:, None] <= busiest[roads.ends]).all(axis=1))
     suspects = suspects[np.argsort(trips[suspects], kind="stable")]
-    arcs = build_arcs(graph.ends, len(graph.xy), oneway)
-    return graph.subgraph(_needed(arcs, graph.ends, length, oneway, suspects))
+    arcs = build_arcs(roads.ends, len(roads.xy), oneway)
+    return roads.keep(_needed(arcs, roads.ends, length, oneway, suspects))
 
 
 @kernel

@@ -20,7 +20,7 @@ def smooth(lines: Lines, step_m: float) -> Lines:
     offsets = offsets_of(parts + 1)
     observed = lines.interpolate(line, lines.length[line] * rank / parts[line])
     smoothed = Lines(kalman(observed, offsets, AGILITY), offsets).with_ends(lines.first, lines.last)
-    return Lines.from_shapely(shapely.simplify(smoothed.to_shapely(), step_m / 8))
+    return Lines.from_shapely(shapely.simplify(smoothed.to_shapely(), step_m / 8, preserve_topology=False))
 
 
 @kernel

@@ -194,7 +194,7 @@ def test_a_row_number_called_id_is_not_a_vehicle(table):
         (lambda t: t.assign(lon=446_000.5, lat=4_636_000.5), {}, "not degrees"),
         (lambda t: t.drop(columns="lon"), {}, "no longitude and latitude"),
         (lambda t: t, {"columns": {"x": "east"}}, "no column 'east'"),
-        (lambda t: t, {"columns": {"speed": "lon"}}, "takes the keys"),
+        (lambda t: t, {"columns": {"height": "lon"}}, "takes the keys"),
         (lambda t: t, {"datum": "bd09"}, "datum must be"),
         (lambda t: t.assign(lon=t.lon - 60 * t.trip_id), {}, "within="),
         (lambda t: t.assign(time="soon"), {}, "not a date"),

@@ -9,7 +9,7 @@ from roadgraph.core.nearest import LineIndex
 from roadgraph.core.topology import components
 from roadgraph.io import tracks as reader
 from roadgraph.simulate import Receiver, simulate_tracks
-from roadgraph.tracks import traffic
+from roadgraph.tracks import drawing
 
 CLEAR = Receiver(noise_m=3, canyons=0)
 
@@ -85,7 +85,7 @@ def test_a_few_trips_into_a_dead_end_do_not_make_it_one_way():
 
 
 def test_too_much_ground_is_refused(monkeypatch):
-    monkeypatch.setattr(traffic, "MOST_CELLS", 1000)
+    monkeypatch.setattr(drawing, "MOST_CELLS", 1000)
     with pytest.raises(rg.InputError, match="too much for one run"):
         rg.from_tracks(pd.DataFrame({"x": np.arange(900) * 1000.0, "y": 0.0}), crs="local")
 

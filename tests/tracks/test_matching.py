@@ -3,9 +3,10 @@ import pytest
 import shapely
 
 import roadgraph as rg
-from roadgraph.core.nearest import LineIndex
 from roadgraph.tracks.cleaning import Trips
-from roadgraph.tracks.matching import count_usage, match
+from roadgraph.tracks.matching import match, prepare
+from roadgraph.tracks.roads import Roads
+from roadgraph.tracks.usage import count_usage
 
 
 def graph_of(*lines):
@@ -18,7 +19,7 @@ def trips_of(*paths, vehicles=None):
 
 
 def driven(graph, path):
-    legs = match(graph, LineIndex(graph.lines), trips_of(path), np.ones((len(graph.ends), 2)))
+    legs = match(prepare(Roads.of(graph)), np.array(path, float), np.array([0, len(path)]))
     return np.bincount(legs.edge, abs(legs.stop - legs.start), len(graph.ends))
 
 
@@ -41,7 +42,7 @@ def test_a_trip_crosses_a_gap_off_the_road():
 def test_counts_are_of_distinct_trips_and_vehicles():
     graph, east = graph_of([(0, 0), (300, 0)]), [(x, 0) for x in range(0, 301, 100)]
     batches = [trips_of(east, east + east[-2::-1], vehicles=[1, 1]), trips_of(east)]
-    usage = count_usage(graph, batches, np.ones((1, 2)))
+    usage = count_usage(Roads.of(graph), batches, rg.Tiling())
     assert (set(usage.trips), set(usage.vehicles)) == ({3}, {2})
     assert np.unique(usage.passes, axis=0).tolist() == [[3, 1]]
     assert usage.speed_kph == pytest.approx([36], rel=0.03)

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
+import roadgraph as rg
 from roadgraph.tracks import cells, network
+
+
+def predict(grid):
+    bands = network.predict(*grid, network.shipped_weights(), rg.Tiling())
+    return np.concatenate([band["chances"] for band in bands])
 
 
 @pytest.fixture
@@ -12,9 +18,9 @@ def grid():
 
 
 def test_bands_leave_no_seam(grid, monkeypatch):
-    whole = network.predict(*grid, network.shipped_weights())
+    whole = predict(grid)
     monkeypatch.setattr(network, "_BAND_CELLS", 500)
-    assert network.predict(*grid, network.shipped_weights()) == pytest.approx(whole, abs=1e-5)
+    assert predict(grid) == pytest.approx(whole, abs=1e-5)
 
 
 def test_training_runs_the_same_network(grid):
@@ -23,7 +29,7 @@ def test_training_runs_the_same_network(grid):
 
     weights = network.shipped_weights()
     found = logits({name: torch.tensor(w) for name, w in weights.items()}, grid[0], torch.tensor(grid[1]))
-    assert found.sigmoid().numpy() == pytest.approx(network.predict(*grid, weights), abs=1e-4)
+    assert found[:, :-1].sigmoid().numpy() == pytest.approx(predict(grid), abs=1e-4)
 
 
 def test_the_convolution_and_its_gradient_agree_with_torch():
@@ -41,7 +47,6 @@ def test_the_convolution_and_its_gradient_agree_with_torch():
 
 def test_the_recipe_learns():
     pytest.importorskip("torch")
-    import roadgraph as rg
     from roadgraph.nn.tracknet import fit
     from roadgraph.recipes.scenes import draw_scene
     from roadgraph.recipes.track_net import scene_patches
