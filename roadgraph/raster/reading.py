@@ -12,6 +12,7 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.crs import as_crs
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.files import FilePath
+from roadgraph.core.workers import spread
 from roadgraph.raster.evidence import (
     Evidence,
     Excerpt,
@@ -26,7 +27,7 @@ from roadgraph.raster.evidence import (
 
 #: A tag on the files that we write: the value that means certain road.
 FULL_SCALE_TAG = "ROADGRAPH_FULL_SCALE"
-MAX_PIXELS = 10**12
+MAX_PIXELS, MAX_SIDE = 10**12, 10**7
 _SURVEY_SIZE = 2048
 _MOST_CLASSES = 20
 _FINEST_M = 0.001
@@ -86,21 +87,21 @@ class _Survey:
     shaded: bool = False
     background: bool = False
     blanks: bool = False
+    #: Whether it is 8-bit, so that no value can exceed 255.
+    one_byte: bool = False
 
-    def add(self, seen: Array, low: float, high: float) -> None:
-        if high > 0 and self.binary:
-            self.binary = self.top in (0, high) and np.count_nonzero(seen == high) == np.count_nonzero(seen)
-        if high > _MOST_CLASSES and not self.shaded:
-            self.shaded = high != 255 or (
-                not self.binary and bool(((seen > _MOST_CLASSES) & (seen < 255)).any())
-            )
-        self.bottom, self.top = min(self.bottom, low), max(self.top, high)
-        self.background |= low <= high / 4
+    def add(self, other: "_Survey") -> None:
+        self.binary &= other.binary and (0 in (self.top, other.top) or self.top == other.top)
+        self.bottom, self.top = min(self.bottom, other.bottom), max(self.top, other.top)
+        self.shaded |= other.shaded
+        self.background |= other.background
+        self.blanks |= other.blanks
+        self.one_byte |= other.one_byte
 
-    def settles(self, dtype: np.dtype) -> bool:
+    def settles(self) -> bool:
         """Say whether the rest of the mask can be left unread."""
         plain = self.top == 255 if self.binary else self.shaded
-        return dtype.kind == "b" or (dtype.itemsize == 1 and self.top > 127 and plain)
+        return self.one_byte and self.top > 127 and plain
 
     def scale(self, name: str) -> float:
         """Give the value that means certain road."""
@@ -150,25 +151,35 @@ class _Mask(Evidence):
 
     def surveyed(self) -> Evidence:
         """Look through the values until their meaning is plain, and refuse what is not a mask."""
-        if self.shape[0] * self.shape[1] > MAX_PIXELS:
-            raise InputError(f"{self.name} has more than {MAX_PIXELS:,} pixels; split it into regions.")
+        if self.shape[0] * self.shape[1] > MAX_PIXELS or max(self.shape) > MAX_SIDE:
+            raise InputError(
+                f"{self.name} has more than {MAX_PIXELS:,} pixels, or {MAX_SIDE:,} a side; split it up."
+            )
         if self.resolution_m < _FINEST_M:
             raise InputError(f"Pixels of {self.resolution_m:.2g} m must be degrees; give crs=, or metres.")
-        survey = _Survey()
-        for window in self.windows(_SURVEY_SIZE):
-            values, valid, bands = self._brightness(window)
-            seen = values if valid is None else values[valid]
-            survey.blanks |= valid is not None
-            if not seen.size:
-                continue
-            low, high = float(seen.min()), float(seen.max())
-            self._check_values(bands, low, high)
-            survey.add(seen, low, high)
-            if survey.background and (self.full_scale or survey.settles(values.dtype)):
-                break
+        survey, windows, done = _Survey(), self.windows(_SURVEY_SIZE), 0
+        while done < len(windows) and not (survey.background and (self.full_scale or survey.settles())):
+            batch = windows[done : 2 * done + 1]  # Most masks are plain from their first window.
+            for part in spread(self._survey, batch):
+                survey.add(part)
+            done += len(batch)
         self.blank_is_background = survey.blanks and not survey.background
         self.full_scale = self.full_scale or survey.scale(self.name)
         return self
+
+    def _survey(self, window: Window) -> _Survey:
+        values, valid, bands = self._brightness(window)
+        seen = values if valid is None else values[valid]
+        if not seen.size:
+            return _Survey(blanks=True)
+        low, high = float(seen.min()), float(seen.max())
+        self._check_values(bands, low, high)
+        binary = high <= 0 or np.count_nonzero(seen == high) == np.count_nonzero(seen)
+        shaded = high > _MOST_CLASSES and (
+            high != 255 or (not binary and bool(((seen > _MOST_CLASSES) & (seen < 255)).any()))
+        )
+        background, one_byte = low <= high / 4, values.itemsize == 1
+        return _Survey(low, max(high, 0), bool(binary), shaded, background, valid is not None, one_byte)
 
     def _check_values(self, bands: Array, low: float, high: float) -> None:
         if low < -0.01 or high == np.inf:
@@ -207,7 +218,7 @@ class _ArrayMask(_Mask):
             self._valid = np.ma.filled(array[3] > 0, False)
         self._bands = np.ma.getdata(array[:3])
         self.shape, self.transform, self.crs = array.shape[1:], transform, as_crs(crs)
-        self.full_scale = full_scale
+        self.full_scale = 1 if array.dtype == bool else full_scale
 
     def stored(self, window: Window) -> tuple[Array, Array | None]:
         return self._bands[:, *window.slices], None if self._valid is None else self._valid[window.slices]

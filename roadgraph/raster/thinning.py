@@ -18,6 +18,7 @@ from roadgraph.raster.tiles import MAX_HALO, Arrays
 #: Centres are stored as offsets from their pixel's, in this many steps to the pixel.
 SHIFT_STEPS = 32
 _WIDEST_RADIUS_PX = 127
+_SPECK_PX = 5
 #: A weak pixel is road only if it stands above the ground this far to either side.
 _RIDGE_M = 5.0
 _RIDGE_RISE = 1.5
@@ -71,9 +72,17 @@ class Thin:
         key = (row + outer.top) * evidence.shape[1] + column + outer.left
         result = {"key": key, "level": levels[row, column], "width": width, "shift": shift}
         result["road_pixels"] = np.array(np.count_nonzero(road[1:-1, 1:-1][core.slices]))
-        if valid is not None and not valid[core.slices].all():
-            result["covered"] = np.packbits(valid[core.slices], axis=1)
+        if valid is not None and not (covered := _without_specks(valid)[core.slices]).all():
+            result["covered"] = np.packbits(covered, axis=1)
         return result
+
+
+def _without_specks(valid: Array) -> Array:
+    """Count stray no-data pixels as covered; each would otherwise be a border at which roads may end."""
+    import cv2
+
+    square = np.ones((_SPECK_PX, _SPECK_PX), np.uint8)
+    return np.asarray(cv2.morphologyEx(valid.astype(np.uint8), cv2.MORPH_CLOSE, square))
 
 
 def thin(mask: Array) -> Array:

@@ -232,3 +232,11 @@ def test_widths_are_true_far_from_the_middle_of_a_tall_raster(crs):
     latitude = np.radians(edges.centroid.to_crs(4326).y.to_numpy())
     pixel_m = (20 if crs == 3857 else 2e-4 * 111_320) * np.cos(latitude)
     assert edges.width_m.to_numpy() == pytest.approx(8 * pixel_m, rel=0.01)
+
+
+def test_stray_no_data_pixels_leave_the_footprint_whole():
+    graph = rg.from_mask(
+        np.where(np.random.default_rng(0).random(ROAD.shape) < 0.01, np.nan, ROAD), resolution_m=1
+    )
+    assert graph.footprint.area == ROAD.size
+    assert lengths(graph) == pytest.approx(CLEAN, abs=1)
