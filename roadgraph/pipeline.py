@@ -16,6 +16,7 @@ from roadgraph.core.errors import InputError, RoadGraphError, warn
 from roadgraph.core.files import FilePath, check_output, existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.progress import report, track
+from roadgraph.core.workers import workers
 from roadgraph.raster.evidence import Cropped, Evidence
 from roadgraph.raster.tiles import Tiling, running
 
@@ -62,7 +63,7 @@ def extract(
     model
         A FORCE-Net of your own, for `image`.
     tiling
-        Workers and resuming for large rasters. It never changes the result.
+        Workers and resuming for large inputs. It never changes the result.
     image_options, mask_options, track_options
         Further keywords for `from_image`, `from_mask` and `from_tracks`.
 
@@ -78,19 +79,22 @@ def extract(
         raise InputError(f"repair must be 'learned', 'paper' or None, not {repair!r}.")
     if model is not None and image is None:
         raise InputError("The model finds roads in an image, but no image was given.")
-    graphs = {}  # The most exactly drawn source leads the fusion.
-    if mask is not None:
-        options = {"resolution_m": resolution_m, **(mask_options or {})}
-        graphs["mask"] = _from_mask(mask, options, within, repair, tiling)
-    if image is not None:
-        options = {"resolution_m": resolution_m, "model": model, **(image_options or {})}
-        graphs["image"] = _from_image(image, options, within, repair, tiling)
-    if tracks is not None:
-        graphs["tracks"] = rg.from_tracks(tracks, **{"within": within, **(track_options or {})})
+    with workers(tiling.workers if tiling else None):
+        graphs = {}  # The most exactly drawn source leads the fusion.
+        if mask is not None:
+            options = {"resolution_m": resolution_m, **(mask_options or {})}
+            graphs["mask"] = _from_mask(mask, options, within, repair, tiling)
+        if image is not None:
+            options = {"resolution_m": resolution_m, "model": model, **(image_options or {})}
+            graphs["image"] = _from_image(image, options, within, repair, tiling)
+        if tracks is not None:
+            graphs["tracks"] = rg.from_tracks(
+                tracks, **{"within": within, "tiling": tiling, **(track_options or {})}
+            )
 
-    graph = rg.fuse(graphs) if len(graphs) > 1 else next(iter(graphs.values()))
-    if grade:
-        graph = rg.grade(graph)
+        graph = rg.fuse(graphs) if len(graphs) > 1 else next(iter(graphs.values()))
+        if grade:
+            graph = rg.grade(graph)
     if within is None or graph.is_empty:
         return graph
     area = _area(within, graph.crs, graph.xy)

@@ -44,7 +44,8 @@ def extract(
     device: Annotated[str | None, Option(help="Images: auto, cpu or cuda.")] = None,
     probabilities: Annotated[Path | None, Option(help="Images: also write this GeoTIFF.")] = None,
     column: Annotated[
-        list[str] | None, Option(help="Tracks: name a column, as x=east; also y, time, trip and vehicle.")
+        list[str] | None,
+        Option(help="Tracks: name a column, as x=east; also y, time, trip, vehicle, heading and speed."),
     ] = None,
     datum: Annotated[str | None, Option(help="Tracks: gcj02 for Chinese data.")] = None,
     min_vehicles: Annotated[int | None, Option(help="Tracks: drop roads that fewer vehicles used.")] = None,

@@ -243,7 +243,7 @@ def _shapes(
                 points[k, axis] = total / (2 * reach + 1)
         keep[:count] = not smooth
         if smooth:
-            _simplify(points[:count], keep, stack)
+            _mark_corners(points[:count], _TOLERANCE_PX, keep, stack)
         for k in range(count):
             if keep[k]:
                 flat.append(points[k, 0])
@@ -252,15 +252,36 @@ def _shapes(
     return np.array(flat).reshape(-1, 2), starts
 
 
+def simplify(lines: Lines, tolerance: float) -> Lines:
+    """Drop the vertices that lie within `tolerance` of the line that is left.
+
+    Examples
+    --------
+    >>> simplify(Lines(np.array([[0, 0], [5, 0.1], [9, 0], [9, 9]]), np.array([0, 4])), 0.5).coords.tolist()
+    [[0.0, 0.0], [9.0, 0.0], [9.0, 9.0]]
+    """
+    keep = _corners(np.ascontiguousarray(lines.coords), lines.offsets, float(tolerance))
+    return Lines(lines.coords[keep], offsets_of(keep)[lines.offsets])
+
+
 @kernel
-def _simplify(points: Array, keep: Array, stack: Array) -> None:
+def _corners(coords: Array, offsets: Array, tolerance: float) -> Array:
+    keep, stack = np.zeros(len(coords), np.bool_), np.empty(len(coords), np.int64)
+    for line in range(len(offsets) - 1):
+        first, stop = offsets[line], offsets[line + 1]
+        _mark_corners(coords[first:stop], tolerance, keep[first:stop], stack)
+    return keep
+
+
+@kernel
+def _mark_corners(points: Array, tolerance: float, keep: Array, stack: Array) -> None:
     """Mark the vertices that Douglas and Peucker keep; done here so that no pixel becomes a GEOS vertex."""
     first, size = 0, 1
     stack[0], keep[0] = len(points) - 1, True
     while size:
         last = stack[size - 1]
         dx, dy = points[last, 0] - points[first, 0], points[last, 1] - points[first, 1]
-        span, worst, gap = max(dx * dx + dy * dy, 1e-12), -1, _TOLERANCE_PX * _TOLERANCE_PX
+        span, worst, gap = max(dx * dx + dy * dy, 1e-12), -1, tolerance * tolerance
         for k in range(first + 1, last):
             x, y = points[k, 0] - points[first, 0], points[k, 1] - points[first, 1]
             share = min(max((x * dx + y * dy) / span, 0.0), 1.0)
