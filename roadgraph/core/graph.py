@@ -13,8 +13,8 @@ import pandas as pd
 import shapely
 from pyproj import CRS
 
-from roadgraph.core.arrays import Array
-from roadgraph.core.crs import PART_TOLERANCE, as_area, as_crs, is_true_metres
+from roadgraph.core.arrays import Array, in_bulk
+from roadgraph.core.crs import PART_TOLERANCE, SCALE_TOLERANCE, as_area, as_crs, is_true_metres
 from roadgraph.core.errors import InputError
 from roadgraph.core.grades import GRADES, check_grades
 from roadgraph.core.lines import Lines
@@ -48,6 +48,8 @@ class RoadGraph:
         The polygon that the source covered, in the tables' coordinate system, if known.
     meta
         Facts about the source that can be written as JSON, such as ``resolution_m``.
+    scale_tolerance
+        The share by which a metre of the coordinate system may differ from one on the ground.
 
     Examples
     --------
@@ -63,6 +65,7 @@ class RoadGraph:
         *,
         footprint: Any = None,
         meta: Mapping[str, Any] | None = None,
+        scale_tolerance: float = PART_TOLERANCE,
     ) -> None:
         self._nodes = _checked_table(nodes, "node", shapely.GeometryType.POINT)
         edges = _checked_table(edges, "edge", shapely.GeometryType.LINESTRING)
@@ -73,17 +76,17 @@ class RoadGraph:
         self.ends: Array = _node_positions(self._nodes, edges)
         #: The edges' geometry as packed arrays, in the order of `edges`.
         self.lines: Lines = Lines.from_shapely(edges.geometry.to_numpy())
-        self._check_geometry(edges)
+        self._check_geometry(edges, scale_tolerance)
         edges["u"], edges["v"] = self._nodes.index.to_numpy()[self.ends].T
         edges["length_m"] = self.lines.length
         self._edges = _checked_columns(edges)
 
-    def _check_geometry(self, edges: gpd.GeoDataFrame) -> None:
+    def _check_geometry(self, edges: gpd.GeoDataFrame, scale_tolerance: float) -> None:
         if self._nodes.crs != edges.crs:
             raise InputError("Nodes and edges are in different coordinate systems.")
         if not (np.isfinite(self.lines.coords).all() and np.isfinite(self.xy).all()):
             raise InputError("Some coordinates are NaN or infinite; remove those rows.")
-        if edges.crs is not None and not is_true_metres(edges.crs, self.xy, PART_TOLERANCE):
+        if edges.crs is not None and not is_true_metres(edges.crs, self.xy, scale_tolerance):
             raise InputError(f"{edges.crs.name} is not in true metres here; `from_lines` reprojects it.")
         if self._footprint is not None and not isinstance(self._footprint, shapely.Geometry):
             raise InputError("The footprint must be a shapely polygon.")
@@ -124,10 +127,11 @@ class RoadGraph:
         u, v = (np.cumsum(used) - 1)[ends].T
         table = pd.DataFrame(columns, None if isinstance(columns, pd.DataFrame) else pd.RangeIndex(len(ends)))
         crs = as_crs(crs)
-        nodes = gpd.GeoDataFrame(geometry=gpd.array.GeometryArray(shapely.points(xy[used]), crs))
-        geometry = gpd.array.GeometryArray(lines.to_shapely(), crs)
-        edges = gpd.GeoDataFrame(table.assign(u=u, v=v), geometry=geometry)
-        return cls(nodes, edges, footprint=footprint, meta=meta)
+        with in_bulk():
+            points, shapes = shapely.points(xy[used]), lines.to_shapely()
+        nodes = gpd.GeoDataFrame(geometry=gpd.array.GeometryArray(points, crs))
+        edges = gpd.GeoDataFrame(table.assign(u=u, v=v), geometry=gpd.array.GeometryArray(shapes, crs))
+        return cls(nodes, edges, footprint=footprint, meta=meta, scale_tolerance=PART_TOLERANCE)
 
     @classmethod
     def empty(cls, crs: Any = None, **options: Any) -> "RoadGraph":
@@ -190,7 +194,9 @@ class RoadGraph:
     def replace(self, **parts: Any) -> "RoadGraph":
         """Swap any of `nodes`, `edges`, `footprint` and `meta`, and check the result."""
         held = {"nodes": self._nodes, "edges": self._edges, "footprint": self._footprint, "meta": self._meta}
-        return RoadGraph(**(held | parts))
+        held |= parts
+        same = getattr(held["edges"], "crs", None) == self._edges.crs
+        return RoadGraph(**held, scale_tolerance=PART_TOLERANCE if same else SCALE_TOLERANCE)
 
     def assign(self, **columns: Any) -> "RoadGraph":
         """Add or replace edge columns, as `pandas.DataFrame.assign` does.

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 import rasterio
+from rasterio.enums import MaskFlags
 from rasterio.errors import RasterioIOError
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.files import FilePath, atomic, check_geotiff
+from roadgraph.core.workers import cores, spread
 from roadgraph.raster.evidence import Evidence, Window
 from roadgraph.raster.reading import FULL_SCALE_TAG
 from roadgraph.raster.sources import PLAIN_FRAME_TAG, open_dataset
@@ -54,7 +56,13 @@ def write_mask(
     check_geotiff(path)
     rows, columns = evidence.shape
     profile = {"driver": "GTiff", "width": columns, "height": rows, "count": 1, "dtype": "uint8"}
-    layout = {"tiled": True, "compress": "deflate", "zlevel": 1, "bigtiff": "if_safer"}
+    layout = {
+        "tiled": True,
+        "compress": "deflate",
+        "zlevel": 1,
+        "bigtiff": "if_safer",
+        "num_threads": cores(),
+    }
     place = {"transform": evidence.transform, "crs": evidence.crs and evidence.crs.to_wkt()}
     tags = {FULL_SCALE_TAG: 255} | ({PLAIN_FRAME_TAG: 1} if evidence.crs is None else {})
     with atomic(path) as draft:
@@ -76,11 +84,15 @@ def write_mask(
 
 def _read_back(draft: Path, written: Mapping[Window, tuple[int, int]]) -> None:
     """Check every tile, since GDAL only logs a disk that fills as the file closes."""
-    with open_dataset(draft) as file:
-        for window, checksum in written.items():
-            levels, valid = file.read(1, window=window.ranges), file.read_masks(1, window=window.ranges)
-            if _checksum(levels, valid) != checksum:
-                raise RasterioIOError("the file came out incomplete")
+
+    def is_whole(window: Window) -> bool:
+        with open_dataset(draft) as file:
+            masked = MaskFlags.all_valid not in file.mask_flag_enums[0]
+            valid = file.read_masks(1, window=window.ranges) if masked else None
+            return _checksum(file.read(1, window=window.ranges), valid) == written[window]
+
+    if not all(spread(is_whole, written)):
+        raise RasterioIOError("the file came out incomplete")
 
 
 def _checksum(levels: Array, valid: Array | None) -> tuple[int, int]:
