@@ -16,16 +16,19 @@ from pathlib import Path
 
 import pandas as pd
 
+import roadgraph as rg
 from benchmarks.common import markdown
 from benchmarks.speed.harness import peak_megabytes, run_command
 
-#: A call is repeated, up to five times, until it has taken this long; the best time counts.
+#: A call is repeated, up to ten times, until it has taken this long; the best time counts.
 ENOUGH_S = 1.0
+#: Shorter jobs are not timed again with one worker.
+WORTH_SHARING_S = 0.25
 
 
 def best_time(call) -> float:
     times: list[float] = []
-    while len(times) < 5 and sum(times) < ENOUGH_S:
+    while len(times) < 10 and sum(times) < ENOUGH_S:
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
@@ -43,6 +46,8 @@ def measure(area: str, name: str) -> list[dict]:
                 job.ours()
             with peak_megabytes() as peak:
                 ours = best_time(job.ours)
+            with rg.workers(1):
+                alone = best_time(job.ours) if large and ours > WORTH_SHARING_S else None
             for peer, call in {} if large else job.peers.items():
                 try:
                     call()
@@ -57,6 +62,7 @@ def measure(area: str, name: str) -> list[dict]:
                 "size": job.size,
                 "unit": job.unit,
                 "ours": ours,
+                "alone": alone,
                 "peak": peak[0],
                 "peers": peers,
                 "command": command,
@@ -79,6 +85,7 @@ def table_row(small: dict, large: dict) -> dict:
         "Command, s": both(lambda row: f"{row['command']:.1f}") if small["command"] else "",
         "Peak, MB": both(lambda row: f"{row['peak']:,.0f}"),
         "Growth": f"{large['ours'] / small['ours'] / (large['size'] / small['size']):.1f}",
+        "Gain from workers": f"{large['alone'] / large['ours']:.1f}" if large["alone"] else "",
         "Fastest peer": fastest,
         "Times as fast": both(
             lambda row: f"{min(row['peers'].values()) / row['ours']:.1f}" if row["peers"] else "-"
