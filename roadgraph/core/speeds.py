@@ -212,7 +212,9 @@ def stated_kph(edges: pd.DataFrame, name: str) -> Array:
     if column.dtype.kind in "iuf":
         kph = column.to_numpy(float, na_value=np.nan)
     else:
-        codes, texts = _distinct(column.map(_joined) if column.dtype == object else column)
+        codes, texts = _distinct(
+            column.map(_joined, na_action="ignore") if column.dtype == object else column
+        )
         kph = np.array([*(_parse_speed(str(text)) for text in texts), np.nan])[codes]
     return np.where((kph > 0) & (kph < np.inf), kph, np.nan)
 

@@ -19,6 +19,7 @@ import geopandas as gpd
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import shapely
 
 from roadgraph.core.errors import warn
@@ -110,7 +111,9 @@ def pack_table(table: gpd.GeoDataFrame) -> tuple[pa.Table, list[dict[str, Any]]]
     """Give a table as plain columns, ids first and WKB last, with the notes that restore them."""
     fields = {table.index.name: _pack_column(table.index.to_series())[0]}
     taken, notes = {table.index.name.lower(), "fid", "geom", "geometry"}, []
-    for name, column in table.drop(columns="geometry").items():
+    for name, column in pd.DataFrame(table, copy=False).items():
+        if name == "geometry":
+            continue
         field = "".join(filter(str.isprintable, str(name))).strip() or "column"
         while field.lower() in taken:  # SQLite ignores letter case.
             field += "_"
@@ -132,8 +135,8 @@ def unpack_table(stored: pa.Table, notes: list[dict[str, Any]], crs: Any) -> gpd
         else:
             columns[field] = stored[field].to_pandas()
     shapes = shapely.from_wkb(stored["geometry"].to_numpy())
-    columns["geometry"] = gpd.GeoSeries(gpd.array.GeometryArray(shapes, crs))
-    return gpd.GeoDataFrame(columns, geometry="geometry", copy=False).set_axis(stored[ids].to_numpy())
+    table = pd.DataFrame(columns, pd.RangeIndex(len(stored)), copy=False).set_axis(stored[ids].to_numpy())
+    return gpd.GeoDataFrame(table, geometry=gpd.array.GeometryArray(shapes, crs), copy=False)
 
 
 def _pack_column(column: pd.Series) -> tuple[pa.Array, bool]:
@@ -146,8 +149,10 @@ def _pack_column(column: pd.Series) -> tuple[pa.Array, bool]:
         and len(set(map(type, values[values.isna()].to_numpy()))) <= 1
     )
     try:
-        if is_text and not values.astype("str").str.contains("\0", regex=False).any():
-            return pa.array(values, from_pandas=True).cast(pa.string()), False
+        if is_text:
+            text = pa.array(values.array, from_pandas=True).cast(pa.string())
+            if not pc.any(pc.match_substring(text, "\0")).as_py():
+                return text, False
         if values.dtype.kind in _STORED_AS:
             return pa.array(values, from_pandas=True).cast(_STORED_AS[values.dtype.kind]), False
     except (pa.ArrowException, UnicodeError):
@@ -182,13 +187,17 @@ def _describe(column: pd.Series) -> dict[str, Any]:
     return {"dtype": str(dtype)}
 
 
-def _unpack_column(stored: pa.ChunkedArray, note: Mapping[str, Any]) -> pd.Series:
+def _unpack_column(stored: pa.ChunkedArray, note: Mapping[str, Any]) -> Any:
     if note["json"]:
         return _typed([None if cell is None else loads(cell) for cell in stored.to_pylist()], note)
     if note["dtype"] in ("object", "category", "arrow", "sparse"):
         return _typed([note.get("missing") if cell is None else cell for cell in stored.to_pylist()], note)
-    values = stored.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
     dtype = pd.api.types.pandas_dtype(note["dtype"])
+    if isinstance(dtype, pd.StringDtype):
+        return pd.array(stored.cast(pa.large_string()), dtype)
+    if isinstance(dtype, np.dtype) and not stored.null_count:
+        return stored.to_numpy().astype(dtype)
+    values = stored.to_pandas(types_mapper={pa.int64(): pd.Int64Dtype(), pa.bool_(): pd.BooleanDtype()}.get)
     if stored.null_count and isinstance(dtype, np.dtype) and dtype.kind in "iub":
         return values  # Another program has left cells empty.
     return values.astype(dtype)

@@ -68,7 +68,7 @@ def write_layers(
                     driver="GPKG",
                     geometry_name="geometry",
                     geometry_type=kind,
-                    crs=crs and crs.to_wkt(),
+                    crs=crs and (crs.srs if crs.srs.startswith("EPSG:") else crs.to_wkt()),
                     layer_metadata=metadata,
                 )
                 written = pyogrio.read_info(draft, layer=layer)

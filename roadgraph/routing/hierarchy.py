@@ -25,8 +25,8 @@ _WITNESS_NODES = 30
 _DISTRICT_NODES, _MOST_DISTRICTS = 6000, 64
 #: How many sources share one sweep.
 _LANES = 8
-#: About a millisecond of searching, which repays a thread.
-_LEAST_STEPS = 1_000_000
+#: A few milliseconds of searching, which repay a thread.
+_LEAST_STEPS = 3_000_000
 
 
 class Stops(NamedTuple):
@@ -135,31 +135,34 @@ def _as_lists(ends: Array, oneway: Array, seconds: Array, nodes: int) -> _Lists:
             span[2 * ends[end ^ 1] + 1, 2] += 1
     span[1:, 0] = np.cumsum(span[:, 2])[:-1]
     room = 7 * span[:, 2].sum() + 4096  # Memory that is never written costs nothing.
-    other, weight, free = np.empty(room, np.int32), np.empty(room), np.zeros(2, np.int64)
+    other, weight = np.empty(room, np.int32), np.empty(room)
     for end in range(len(ends)):
         source, target, cost = ends[end], ends[end ^ 1], seconds[end >> 1]
         if not (end & 1 and oneway[end >> 1]) and source != target and cost < np.inf:
-            _put(span, other, weight, free, 2 * source, target, cost)
-            _put(span, other, weight, free, 2 * target + 1, source, cost)
+            _put(span, other, weight, 2 * source, target, cost)
+            _put(span, other, weight, 2 * target + 1, source, cost)
     return _Lists(span, other, weight)
 
 
 @kernel
-def _put(span: Array, other: Array, weight: Array, free: Array, which: int, node: int, cost: float) -> None:
-    """Add a neighbour to a list, or lower its cost if it is there. Unused room starts at ``free[0]``."""
+def _put(span: Array, other: Array, weight: Array, which: int, node: int, cost: float) -> None:
+    """Add a neighbour to a list that has room for it, or lower its cost if it is there."""
+    k, stop = span[which, 0], span[which, 0] + span[which, 1]
+    other[stop], weight[stop] = node, cost
+    while other[k] != node:
+        k += 1
+    weight[k] = min(weight[k], cost)
+    span[which, 1] += k == stop
+
+
+@kernel
+def _grow(span: Array, other: Array, weight: Array, free: Array, which: int) -> None:
+    """Move a full list to the unused room, which starts at ``free[0]``."""
     start, size = span[which, 0], span[which, 1]
-    for k in range(start, start + size):
-        if other[k] == node:
-            weight[k] = min(weight[k], cost)
-            return
-    if size == span[which, 2]:
-        for k in range(size):
-            other[free[0] + k], weight[free[0] + k] = other[start + k], weight[start + k]
-        start = span[which, 0] = free[0]
-        span[which, 2] = 2 * size + 2
-        free[0] += 2 * size + 2
-    other[start + size], weight[start + size] = node, cost
-    span[which, 1] += 1
+    for k in range(size):
+        other[free[0] + k], weight[free[0] + k] = other[start + k], weight[start + k]
+    span[which, 0], span[which, 2] = free[0], 2 * size + 2
+    free[0] += 2 * size + 2
 
 
 @kernel
@@ -272,8 +275,10 @@ def _add_shortcuts(lists: _Lists, free: Array, node: int, low: int, room: tuple[
         for k in range(first, last):
             through = wanted[other[k] - low]
             if through >= 0:
-                _put(span, other, weight, free, 2 * other[entry], other[k], through)
-                _put(span, other, weight, free, 2 * other[k] + 1, other[entry], through)
+                for which, to in ((2 * other[entry], other[k]), (2 * other[k] + 1, other[entry])):
+                    if span[which, 1] == span[which, 2]:
+                        _grow(span, other, weight, free, which)
+                    _put(span, other, weight, which, to, through)
                 wanted[other[k] - low] = -1.0
 
 

@@ -59,9 +59,10 @@ def read_places(source: Any, graph: RoadGraph, noun: str, shape: str = "Point") 
 
 def with_results(rows: pd.DataFrame, shapes: Array, crs: Any, results: Mapping[str, Any]) -> gpd.GeoDataFrame:
     """Put results beside users' rows. A column of the same name is kept as ``source_<name>``."""
-    results = {"geometry": gpd.array.GeometryArray(shapes, crs), **results}
-    own = {f"source_{name}" if name in results else name: cells for name, cells in rows.items()}
-    return gpd.GeoDataFrame(pd.DataFrame(own | results, rows.index, copy=False), copy=False)
+    own = {
+        f"source_{name}" if name in {"geometry", *results} else name: cells for name, cells in rows.items()
+    }
+    return gpd.GeoDataFrame({**own, **results}, rows.index, geometry=gpd.array.GeometryArray(shapes, crs))
 
 
 def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:
