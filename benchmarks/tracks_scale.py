@@ -1,6 +1,6 @@
 """Measure the time and peak memory of from_tracks on simulated fixes in unordered Parquet files.
 
-python -m benchmarks.tracks_scale 1 10 50    (millions of fixes)
+python -m benchmarks.tracks_scale 1 5 50    (millions of fixes)
 
 A million simulated fixes are repeated as further vehicles, each copy shifted by a metre or so.
 """
@@ -21,10 +21,11 @@ import sys, time
 from pathlib import Path
 import roadgraph as rg
 rg.from_tracks(rg.simulate.simulate_tracks(rg.sample(), trips=20))  # Compiles and imports.
-start = time.process_time()
-graph = rg.from_tracks(sys.argv[1])
+start, wall = time.process_time(), time.perf_counter()
+graph = rg.from_tracks(sys.argv[1], tiling=rg.Tiling(workers=int(sys.argv[2])))
+cpu_s, wall_s = time.process_time() - start, time.perf_counter() - wall
 peak_kb = Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]
-print(graph.meta["fixes"], graph.length_km, time.process_time() - start, int(peak_kb) / 1e6)
+print(graph.meta["fixes"], graph.length_km, cpu_s, wall_s, int(peak_kb) / 1e6)
 """
 
 
@@ -40,20 +41,24 @@ def write_fixes(base: pd.DataFrame, copies: int, folder: Path) -> None:
         part.to_parquet(folder / f"part-{number}.parquet", index=False)
 
 
-def measure(tracks: Path) -> dict[str, float]:
-    output = subprocess.check_output([sys.executable, "-c", RUN, tracks], text=True)
-    return dict(zip(["fixes", "road km", "CPU s", "peak GB"], map(float, output.split()), strict=True))
+def measure(tracks: Path, workers: int) -> dict[str, float]:
+    output = subprocess.check_output([sys.executable, "-c", RUN, tracks, str(workers)], text=True)
+    names = ["fixes", "road km", "CPU s", "wall s", "peak GB"]
+    return dict(zip(names, map(float, output.split()), strict=True))
 
 
 def main() -> None:
-    rows = {"Athens, unclipped": measure(data_folder() / "tracks/athens_large/points_unclipped.parquet")}
+    rows = {
+        ("Athens, unclipped", 2): measure(data_folder() / "tracks/athens_large/points_unclipped.parquet", 2)
+    }
     city = rg.from_osm(data_folder() / "osm" / "porto_alegre.osm.pbf")
     base = rg.simulate.simulate_tracks(city, trips=9000, interval_s=5).drop(columns="edge_id")[:1_000_000]
     for millions in map(int, sys.argv[1:]):
         with tempfile.TemporaryDirectory() as folder:
             write_fixes(base, millions, Path(folder))
-            rows[f"{millions} million, simulated"] = measure(Path(folder))
-    print(markdown(pd.DataFrame(rows).T.rename_axis("tracks"), 2))
+            for workers in (1, 2) if millions <= 10 else (2,):
+                rows[f"{millions} million, simulated", workers] = measure(Path(folder), workers)
+    print(markdown(pd.DataFrame(rows).T.rename_axis(["tracks", "workers"]), 2))
 
 
 if __name__ == "__main__":

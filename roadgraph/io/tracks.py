@@ -1,14 +1,15 @@
-"""GPS tracks of any size and layout, as batches of whole tracks in metres."""
+"""GPS tracks of any size and layout, as parts of whole vehicles in metres."""
 
 import tempfile
 from collections import Counter
-from collections.abc import Hashable, Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, cast
 
 import numpy as np
+import pandas as pd
 import shapely
 from pyproj import CRS
 
@@ -16,20 +17,24 @@ from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.crs import WGS84, as_area, metric_crs, reproject
 from roadgraph.core.errors import InputError
 from roadgraph.core.progress import track
-from roadgraph.io.tracks_columns import RECORD, to_records
+from roadgraph.core.workers import shares, spread
+from roadgraph.io.tracks_columns import RECORD, Columns, to_records
 from roadgraph.io.tracks_datum import from_gcj02
 from roadgraph.io.tracks_sources import open_tables
 
 #: More fixes than this are sorted through files, and then handled about this many at a time.
 BATCH_FIXES = 2_000_000
+#: A batch is loaded in parts of about this size, which cores can share.
+PART_FIXES = 125_000
 #: One projection is true to half a percent this far from the middle of the tracks.
 REACH_KM = 1000
-_BUCKETS = 256
+_BUCKETS = 256  # The last byte of a vehicle's hash.
+_ROWS_A_TABLE = 1000  # What even the smallest table weighs in memory.
 _SAMPLE = 200_000
 
 
 class Fixes(NamedTuple):
-    """Fixes in metres. `seconds` is NaN where unknown; a batch has all the fixes of its vehicles."""
+    """Fixes in metres. `seconds` is NaN where unknown; a part has all the fixes of its vehicles."""
 
     xy: Array
     seconds: Array
@@ -43,7 +48,7 @@ class TrackFormat:
 
     crs: Any = None
     datum: Literal["wgs84", "gcj02"] = "wgs84"
-    columns: Mapping[str, Hashable] = field(default_factory=dict)
+    columns: Columns = field(default_factory=dict)
     within: Any = None
 
 
@@ -57,77 +62,81 @@ def open_tracks(source: Any, form: TrackFormat) -> Iterator["Tracks"]:
 
 
 class Tracks:
-    """Fixes grouped by vehicle, in batches.
+    """Fixes sorted into buckets by vehicle.
 
     Attributes
     ----------
     crs
-        The system of the batches, in true metres.
+        The system of the loaded fixes, in true metres.
     count
         The number of fixes read.
     dropped
         Fixes left out so far, by cause.
+    names_vehicles
+        Whether every table said which vehicle made its fixes.
     folder
         Where the fixes wait, or None if they are in memory.
     """
 
     def __init__(self, source: Any, form: TrackFormat, folder: Path) -> None:
-        self.count, self.dropped = 0, Counter[str]()
+        self.count, self.dropped, self.names_vehicles = 0, Counter[str](), True
         self.folder: Path | None = None
         self._source: CRS | None = None
-        self._held: list[Array] = [np.empty(0, RECORD)]
+        self._area: Any = None
+        #: Runs of fixes in the order of reading, each cut into its buckets.
+        self._held: list[list[Array]] = []
         self._sizes = np.zeros(_BUCKETS, np.int64)
-        samples, waiting = [np.empty((0, 2))], 0
-        for records in self._read(source, form):
-            self._held.append(records)
-            waiting += len(records)
+        samples = [np.empty((0, 2))]
+        for number, tables in enumerate(_waves(source)):
+            records = self._read(tables, form, first=not number)
             samples.append(records["xy"][:: self.count // _SAMPLE + 1].copy())
-            if waiting > BATCH_FIXES:
-                self.folder, waiting = folder, 0
-                self._spill(folder)
-        if self.folder:
-            self._spill(folder)
+            runs = spread(_in_buckets, [records[rows] for rows in shares(len(records), PART_FIXES)])
+            self._sizes += np.sum([[len(bucket) for bucket in run] for run in runs], axis=0)
+            self._held += runs
+            if self._sizes.sum() > BATCH_FIXES:
+                self.folder = folder
+                spread(self._spill, range(_BUCKETS))
+                self._held = []
         self._choose_frame(np.concatenate(samples))
 
-    def _read(self, source: Any, form: TrackFormat) -> Iterator[Array]:
-        area = None
-        for number, (origin, table) in enumerate(track(open_tables(source), "Reading tracks")):
-            records, system, named = to_records(table, origin, form.columns, form.crs)
+    def _read(self, tables: list[tuple[str, pd.DataFrame]], form: TrackFormat, first: bool) -> Array:
+        """Give the fixes that have a place in the wanted area, in the first table's system."""
+        read = spread(lambda item: to_records(item[1], item[0], form.columns, form.crs), tables)
+        if first:
+            self._source = system = read[0][1]
+            if form.within is not None:
+                self._area = as_area(form.within, system, assume=system and WGS84)
+                shapely.prepare(self._area)
+        kept = []
+        for (origin, _), (records, system, named) in zip(tables, read, strict=True):
             self.count += len(records)
+            self.names_vehicles &= named
             x, y = records["xy"].T
-            placed = np.isfinite(x + y)
+            placed = np.isfinite(x) & np.isfinite(y)
             if system is not None and system.is_geographic:
                 placed &= (abs(x) <= 360) & (abs(y) <= 90) & ((x != 0) | (y != 0))
             elif form.datum == "gcj02":
                 raise InputError(f"datum='gcj02' applies to degrees, and {origin} is not in degrees.")
-            self.dropped["without a possible place"] += len(records) - int(placed.sum())
-            records = records if placed.all() else records[placed]
+            kept.append(placed_records := self._keep(records, placed, "without a possible place"))
             if form.datum == "gcj02":
-                records["xy"] = from_gcj02(records["xy"])
-            if not number:
-                self._source = system
-                if form.within is not None:
-                    area = as_area(form.within, system, assume=system and WGS84)
-                    shapely.prepare(area)
-            records["xy"] = reproject(records["xy"], system, self._source)
-            if area is not None:
-                inside = shapely.intersects_xy(area, records["xy"])
-                if self._source is not None and self._source.is_geographic and area.bounds[2] > 180:
-                    inside |= shapely.intersects_xy(area, records["xy"] + (360, 0))
-                self.dropped["outside the area"] += len(records) - int(inside.sum())
-                records = records[inside]
-            yield records
+                placed_records["xy"] = from_gcj02(placed_records["xy"])
+            if system is not self._source:
+                placed_records["xy"] = reproject(placed_records["xy"], system, self._source)
+        records = kept[0] if len(kept) == 1 else _joined(kept)
+        if self._area is None:
+            return records
+        inside = shapely.intersects_xy(self._area, records["xy"])
+        if self._source is not None and self._source.is_geographic:  # Longitudes come in either turn.
+            inside |= shapely.intersects_xy(self._area, records["xy"] - np.sign(records["xy"]) * (360, 0))
+        return self._keep(records, inside, "outside the area")
 
-    def _spill(self, folder: Path) -> None:
-        """Append the held fixes to the files of their vehicles, keeping their order."""
-        records, self._held = np.concatenate(self._held), [np.empty(0, RECORD)]
-        bucket = (records["vehicle"] % _BUCKETS).astype(np.uint8)
-        sizes = np.bincount(bucket, minlength=_BUCKETS)
-        parts = np.split(records.take(np.argsort(bucket, kind="stable")), offsets_of(sizes)[1:-1])
-        for number in np.flatnonzero(sizes):
-            with (folder / f"{number}.fixes").open("ab") as file:
-                file.write(parts[number].tobytes())
-        self._sizes += sizes
+    def _keep(self, records: Array, rows: Array, cause: str) -> Array:
+        self.dropped[cause] += len(rows) - int(rows.sum())
+        return records if rows.all() else records[rows]
+
+    def _spill(self, bucket: int) -> None:
+        with (cast(Path, self.folder) / f"{bucket}.fixes").open("ab") as file:
+            file.writelines(run[bucket].view(np.uint8).data for run in self._held)
 
     def _choose_frame(self, sample: Array) -> None:
         """Pick the projection from the bulk of the fixes, so that wild ones have no say."""
@@ -150,24 +159,51 @@ class Tracks:
         self.crs = metric_crs(self._source, np.vstack([middle, bulk]))
         self._centre = reproject(middle, self._source, self.crs)[0]
 
-    def batches(self) -> Iterator[Fixes]:
-        """Yield every fix once. This can be done only once."""
-        for records in self._groups():
-            xy = reproject(np.ascontiguousarray(records["xy"]), self._source, self.crs)
-            near = np.hypot(*(xy - self._centre).T) < REACH_KM * 1000
-            self.dropped[f"over {REACH_KM:,} km from the rest"] += len(xy) - int(near.sum())
-            yield Fixes(xy[near], *(records[name][near] for name in ("seconds", "track", "vehicle")))
+    def batches(self) -> list[list[Array]]:
+        """List each batch's parts, as the buckets to `load`. They depend on the fixes alone."""
+        buckets = np.flatnonzero(self._sizes)
+        before = offsets_of(self._sizes)[buckets]
+        batch = before // BATCH_FIXES
+        return [
+            np.split(
+                buckets[batch == number], np.flatnonzero(np.diff(before[batch == number] // PART_FIXES)) + 1
+            )
+            for number in np.unique(batch)
+        ]
 
-    def _groups(self) -> Iterator[Array]:
+    def load(self, buckets: Array) -> tuple[Fixes, Counter[str]]:
+        """Give the fixes of some buckets in metres, and count those left out. Each bucket loads once."""
         if self.folder is None:
-            records, self._held = np.concatenate(self._held), []
-            yield records
-            return
-        group = offsets_of(self._sizes)[:-1] // BATCH_FIXES
-        for number in np.unique(group[self._sizes > 0]):
-            files = [
-                self.folder / f"{i}.fixes" for i in np.flatnonzero((group == number) & (self._sizes > 0))
-            ]
-            yield np.concatenate([np.fromfile(file, RECORD) for file in files])
+            records = _joined([run[bucket] for bucket in buckets for run in self._held])
+        else:
+            files = [self.folder / f"{bucket}.fixes" for bucket in buckets]
+            records = _joined([np.fromfile(file, RECORD) for file in files])
             for file in files:
                 file.unlink()
+        xy = reproject(np.ascontiguousarray(records["xy"]), self._source, self.crs)
+        near = np.hypot(*(xy - self._centre).T) < REACH_KM * 1000
+        fixes = Fixes(xy.compress(near, axis=0), *(records[name][near] for name in Fixes._fields[1:]))
+        return fixes, Counter({f"over {REACH_KM:,} km from the rest": len(xy) - len(fixes.xy)})
+
+
+def _waves(source: Any) -> Iterator[list[tuple[str, pd.DataFrame]]]:
+    """Yield a source's tables, as many at a time as make up a batch."""
+    tables, rows = [], 0
+    for origin, table in track(open_tables(source), "Reading tracks"):
+        tables.append((origin, table))
+        if (rows := rows + len(table) + _ROWS_A_TABLE) >= BATCH_FIXES:
+            yield tables
+            tables, rows = [], 0
+    if tables:
+        yield tables
+
+
+def _in_buckets(records: Array) -> list[Array]:
+    bucket = records["vehicle"].astype(np.uint8)
+    starts = offsets_of(np.bincount(bucket, minlength=_BUCKETS))
+    return np.split(records.take(np.argsort(bucket, kind="stable")), starts[1:-1])
+
+
+def _joined(parts: list[Array]) -> Array:
+    """Concatenate records as bytes, which is several times as fast as field by field."""
+    return np.concatenate([part.view(np.uint8) for part in parts]).view(RECORD)

@@ -31,15 +31,16 @@ def rough_metres(xy: Array, in_degrees: bool) -> Array:
 def numbers_rows(ids: pd.Series, place: Array, seconds: Array) -> bool:
     """Tell whether a column called ``id`` or the like numbers the fixes, and not what made them."""
     codes, unique = pd.factorize(ids)
-    if 2 * len(unique) > len(ids):
-        # One poll of a fleet lists each vehicle once too, but all at about the same time.
-        return not (len(ids) > 2 and np.ptp(seconds) < min(len(ids) - 1, LONGEST_GAP_S) / 2)
-    changes = np.diff(codes) != 0
-    if changes.mean() < 0.5:
+    changes, steps = np.diff(codes) != 0, np.nan_to_num(abs(np.diff(place)))
+    if 2 * changes.sum() <= len(changes):
         return False
+    apart = np.median(steps[changes])
+    if 2 * len(unique) > len(ids):
+        # One poll of a fleet lists each vehicle once too, but far apart and all at about the same time.
+        return not (apart > 4 * _LEAP_M and np.ptp(seconds) < min(len(changes), LONGEST_GAP_S) / 2)
     order = np.lexsort((seconds, codes))
     own = abs(np.diff(place[order]))[np.diff(codes[order]) == 0]
-    return bool(np.median(np.nan_to_num(abs(np.diff(place))[changes])) < np.median(np.nan_to_num(own)))
+    return not (own > 0).any() or bool(apart < np.median(own[own > 0]))
 
 
 def refuse_mixed(unused: pd.DataFrame, origin: str, place: Array, seconds: Array, track: Array) -> None:
@@ -88,7 +89,7 @@ def _leaps(
         if codes[a] != codes[b] and track[a] == track[b] and not seconds[b] - seconds[a] > LONGEST_GAP_S:
             reach = _LEAP_M + 3 * max(pace[a], pace[b]) * np.fmax(seconds[b] - seconds[a], 1.0)
             changes += 1
-            leaps += min(pace[a], pace[b]) >= 0 and abs(place[b] - place[a]) > reach
+            leaps += min(pace[a], pace[b]) >= 0 and pace[a] + pace[b] > 0 and abs(place[b] - place[a]) > reach
     return changes, leaps
 
 

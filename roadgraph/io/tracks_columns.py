@@ -49,8 +49,8 @@ _NAMES = {
     "heading": ("heading", "bearing", "course", "azimuth", "cog", "direction"),
     "speed": ("speed", "velocity", "speed_kph", "speed_kmh", "speed_mph", "speed_ms", "gps_speed", "sog"),
 }
-#: These name a vehicle or a trip in some files, and number the rows in others.
-_VAGUE = (("trip", "tid"), ("vehicle", "uid"), ("vehicle", "id"))
+#: These are ids in some files, and number the rows in others. 0 is a first column with no name.
+_VAGUE = (("trip", "tid"), ("vehicle", "uid"), ("vehicle", "id"), ("vehicle", "0"))
 _POLYLINE_INTERVAL_S = 15.0  # The Porto taxi data's, which the file does not state.
 _DAY_S = 86_400
 _LAST_LATITUDE = 84.0  # No road is nearer to a pole.
@@ -67,7 +67,7 @@ def to_records(
     if isinstance(table, gpd.GeoDataFrame) and "x" not in found and table.crs is not None and crs is None:
         declared = table.crs
     xy, row, part, rank = _places(table, origin, found)
-    system = None if isinstance(declared, str) and declared == "local" else as_crs(declared or WGS84)
+    system = as_crs(declared or WGS84)
     if in_degrees := system is not None and system.is_geographic:
         if "x" not in columns and isinstance(found.get("x"), int):
             xy = _longitude_first(xy, origin, found)
@@ -80,7 +80,7 @@ def to_records(
     )
     for role, name in _VAGUE:
         column = None if role in found or role in columns else find_column(table, name)
-        if column is not None and (
+        if column not in (None, *found.values()) and (
             part is not None
             or not numbers_rows(table[column].iloc[row], rough_metres(xy, in_degrees), seconds)
         ):
@@ -129,7 +129,9 @@ def _find_roles(table: pd.DataFrame, origin: str, columns: Columns) -> dict[str,
             role: [name for name in names if table[name].notna().any()] for role, names in named.items()
         }
         found = {
-            role: (filled[role] or names)[0] for role, names in named.items() if filled[role] or role in "xy"
+            role: (filled[role] or names)[0]
+            for role, names in named.items()
+            if filled[role] or role in ("x", "y", "polyline")
         }
         if isinstance(table, gpd.GeoDataFrame):
             found.pop("x", None), found.pop("y", None)
@@ -180,9 +182,13 @@ def _running_clock(table: pd.DataFrame) -> Hashable | None:
 def _guess_roles(table: pd.DataFrame) -> dict[str, Hashable]:
     """Tell the columns of a file with no header by what they hold."""
     head = table.head(200)
-    values = {name: pd.to_numeric(head[name], errors="coerce").dropna() for name in head}
+    values = {name: _numbers_if_any(head, name) for name in head}
     fractional = {name for name, column in values.items() if (column % 1 != 0).any()}
-    epochs = [name for name, column in values.items() if len(column) and column.min() > 1e8]
+    epochs = [
+        name
+        for name, column in values.items()
+        if len(column) and (column.min() > 1e8 or _are_days(column.to_numpy()))
+    ]
     pairs = [pair for pair in pairwise(head) if set(pair) <= fractional - set(epochs)]
     if not pairs:
         return {}
@@ -196,9 +202,14 @@ def _guess_roles(table: pd.DataFrame) -> dict[str, Hashable]:
         found["time"] = times[0]
     if dates:
         found["date"] = dates[0]
-    if 0 not in found.values() and 2 * table[0].nunique() <= len(table):
-        found["vehicle"] = 0
     return found
+
+
+def _numbers_if_any(table: pd.DataFrame, name: Hashable) -> pd.Series:
+    try:
+        return pd.Series(numbers(table, name)).dropna()
+    except InputError:  # Text, or numbers with a slip that is reported once the column is needed.
+        return pd.to_numeric(table[name], errors="coerce").dropna()
 
 
 def _listed(table: pd.DataFrame) -> str:
@@ -226,7 +237,10 @@ def _places(table: pd.DataFrame, origin: str, found: Mapping[str, Hashable]) -> 
     if (kinds > 1).any() or len(set(kinds)) > 1:
         raise InputError(f"{origin} must hold only points, or only lines, to be read as tracks.")
     xy, part = shapely.get_coordinates(parts, return_index=True)
-    return xy, row[part], part if kinds.any() else None, None
+    if kinds.any():
+        return xy, row[part], part, None
+    blank = np.flatnonzero(np.bincount(row[part], minlength=len(table)) == 0)  # These are counted as dropped.
+    return np.vstack([xy, np.full((len(blank), 2), np.nan)]), np.append(row[part], blank), None, None
 
 
 def _pairs(cell: Any) -> Array:
@@ -270,7 +284,7 @@ def _seconds(table: pd.DataFrame, found: Mapping[str, Hashable]) -> Array:
     if pd.api.types.is_timedelta64_dtype(values):
         return np.asarray(values.dt.total_seconds())
     if not pd.api.types.is_datetime64_any_dtype(values):
-        head = values.dropna().head(50).astype("string")
+        head = values.dropna().head(50).astype("string").str.normalize("NFKC")
         if head.str.fullmatch(r"[-+\d., ]+(e[-+]?\d+)?", case=False).all() and not _are_dates(head):
             seconds = _epoch_seconds(numbers(table, name))
             if date in (None, name) or (seconds >= _DAY_S).any():
@@ -283,11 +297,18 @@ def _seconds(table: pd.DataFrame, found: Mapping[str, Hashable]) -> Array:
 
 
 def _are_dates(text: pd.Series) -> bool:
-    return bool(text.str.match(r"\d+[-.]\d+[-.]\d+").any())
+    return bool(text.str.match(r"\d+[-.]\d\d?[-.]\d+").any())
 
 
 def _since_1970(times: pd.Series) -> Array:
     return np.asarray((times - pd.Timestamp(0, tz="UTC")) / pd.Timedelta(seconds=1))
+
+
+def _are_days(values: Array) -> bool:
+    """Tell a spreadsheet's days since 1900 by their size and their tiny steps."""
+    if not len(values) or not 25_000 < np.median(values) < 75_000:
+        return False
+    return len(steps := np.diff(np.unique(values))) > 0 and bool(np.median(steps) < 0.005)
 
 
 def _epoch_seconds(values: Array) -> Array:
@@ -297,8 +318,8 @@ def _epoch_seconds(values: Array) -> Array:
     if 1.97e13 < size < 2.1e13:
         digits = pd.Series(values).astype("Int64").astype("string")
         return _since_1970(pd.to_datetime(digits, format="%Y%m%d%H%M%S", utc=True, errors="coerce"))
-    if 25_000 < size < 75_000 and len(steps := np.diff(np.unique(known))) and np.median(steps) < 0.005:
-        return np.round(values * _DAY_S, 3)  # A spreadsheet's days.
+    if _are_days(known):
+        return np.round(values * _DAY_S, 3)
     # Seconds and minutes that vary but never reach 60 are a clock's digits, as NMEA writes them.
     if size < 240_000 and (known % 100 < 60).all() and (known % 10_000 < 6000).all():
         clock = np.unique(known.astype(np.int64))
@@ -310,7 +331,7 @@ def _epoch_seconds(values: Array) -> Array:
 def _hashes(ids: pd.Series) -> Array:
     """Hash ids by their text, so that 7, 7.0 and "7" are one id in every file. Blanks are one id too."""
     codes, unique = pd.factorize(ids)
-    text = unique.astype(str).str.removesuffix(".0").to_numpy(object)
+    text = unique.astype(str).str.strip().str.removesuffix(".0").to_numpy(object)
     hashes: Array = pd.util.hash_array(np.append(text, ""), categorize=False)[codes]
     return hashes
 

@@ -7,6 +7,7 @@ from scipy.sparse.csgraph import connected_components
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.nearest import LineIndex
+from roadgraph.raster.tiles import Arrays
 from roadgraph.tracks.roads import Roads
 from roadgraph.tracks.usage import Usage
 
@@ -23,23 +24,17 @@ def strong_pieces(ends: Array, oneway: Array, node_count: int) -> Array:
     return np.asarray(connected_components(matrix, connection="strong")[1])
 
 
-def annotate(roads: Roads, usage: Usage) -> tuple[Roads, pd.DataFrame]:
+def annotate(roads: Roads, usage: Usage) -> tuple[Roads, Arrays]:
     """Give each edge the medians of the stretches that lie on it, and turn one-way edges the right way."""
     hits = LineIndex(roads.lines).nearest(usage.xy, 0.01)
     on = hits.line >= 0
     agrees = (roads.lines.tangent(hits.line[on], hits.along[on]) * usage.heading[on]).sum(axis=1) > 0
     passes = np.where(agrees[:, None], usage.passes[on], usage.passes[on, ::-1])
-    stretches = pd.DataFrame(
-        {
-            "trips": usage.trips[on],
-            "vehicles": usage.vehicles[on],
-            "speed_kph": usage.speed_kph[usage.edge[on]],
-            "forward": passes[:, 0],
-            "backward": passes[:, 1],
-        }
+    values = np.column_stack([usage.trips[on], usage.vehicles[on], usage.speed_kph[usage.edge[on]], passes])
+    medians = (
+        pd.DataFrame(values).groupby(hits.line[on]).median().reindex(range(len(roads.ends))).to_numpy().T
     )
-    table = stretches.groupby(hits.line[on]).median().reindex(range(len(roads.ends)))
-    forward, backward = (table.pop(name).fillna(0).to_numpy() for name in ("forward", "backward"))
+    trips, vehicles, _, forward, backward = np.nan_to_num(medians)
     most = np.maximum(forward, backward)
     oneway = (most >= ONEWAY_PASSES) & (most >= ONEWAY_SHARE * (forward + backward))
     if usage.on_foot:  # People on foot have habits, and no one-way streets.
@@ -48,6 +43,6 @@ def annotate(roads: Roads, usage: Usage) -> tuple[Roads, pd.DataFrame]:
     ends = np.where(flip[:, None], roads.ends[:, ::-1], roads.ends)
     piece = strong_pieces(ends, oneway, len(roads.xy))[ends]
     oneway &= (piece[:, 0] == piece[:, 1]) | (most >= _TRAP_PASSES)
-    table = table.fillna({"trips": 0, "vehicles": 0}).astype({"trips": "int64", "vehicles": "int64"})
     turned = roads._replace(ends=ends, lines=roads.lines.take(np.arange(len(flip)), flip))
-    return turned, table.assign(speed_kph=table.speed_kph.round(1), oneway=oneway, origin="tracks")
+    counts = {"trips": trips.astype(np.int64), "vehicles": vehicles.astype(np.int64)}
+    return turned, {**counts, "speed_kph": medians[2].round(1), "oneway": oneway}

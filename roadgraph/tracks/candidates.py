@@ -57,7 +57,7 @@ def index_roads(lines: Lines) -> Grid:
 
 
 def find_candidates(grid: Grid, xy: Array, step: Array) -> Candidates:
-    """Give the closest place on each edge in reach of each fix, priced by its distance and the step's length."""
+    """Give the closest place on each edge in reach of each fix, priced by its distance."""
     offsets, edge, along, aside = _closest(grid, xy)
     weight = _FIX_COST_M * np.minimum(step / _INDEPENDENT_M, 1)
     price = weight.repeat(np.diff(offsets)) * np.log1p((aside / _NOISE_M) ** 2)

@@ -12,7 +12,6 @@ import pandas as pd
 from roadgraph.core.arrays import Array, offsets_of, run_starts
 from roadgraph.core.errors import InputError
 from roadgraph.core.jit import kernel
-from roadgraph.core.workers import shares, spread
 from roadgraph.io.tracks_checks import LONGEST_GAP_S
 
 if TYPE_CHECKING:
@@ -35,6 +34,15 @@ class Trips:
     vehicle: Array
     """One per trip. The trips of a vehicle are adjacent."""
 
+    @classmethod
+    def concat(cls, parts: list[Trips]) -> Trips:
+        """List the trips of all parts, in order."""
+        xy, seconds, counts, vehicle = (
+            np.concatenate(each)
+            for each in zip(*((p.xy, p.seconds, np.diff(p.starts), p.vehicle) for p in parts), strict=True)
+        )
+        return cls(xy, seconds, offsets_of(counts), vehicle)
+
     def __len__(self) -> int:
         return len(self.vehicle)
 
@@ -42,11 +50,6 @@ class Trips:
     def trip(self) -> Array:
         """The trip of each fix."""
         return np.repeat(np.arange(len(self)), np.diff(self.starts))
-
-    @property
-    def steps(self) -> Array:
-        """The rows that have a next fix in the same trip."""
-        return np.delete(np.arange(len(self.xy)), self.starts[1:] - 1)
 
     def part(self, first: int, end: int) -> Trips:
         """Give a run of the trips, without copying their fixes."""
@@ -66,11 +69,8 @@ def _in_order(fixes: Fixes) -> Array:
     vehicle, rank = np.empty_like(tracks), np.empty(len(tracks), np.int64)
     vehicle[code] = fixes.vehicle
     rank[np.lexsort((tracks, vehicle))] = np.arange(len(tracks))
-    order, starts = group_order(code := rank[code]), offsets_of(np.bincount(code))
-    spread(
-        lambda part: _by_time(order, starts[part.start : part.stop + 1], fixes.seconds),
-        shares(len(tracks), 500),
-    )
+    order = group_order(code := rank[code])
+    _by_time(order, offsets_of(np.bincount(code)), fixes.seconds)
     return order
 
 

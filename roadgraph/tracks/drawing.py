@@ -67,6 +67,7 @@ def draw(trips: Trips) -> Arrays:
     steps = _describe(place, trips.starts)
     fix, page_keys = _pages_touched(steps)
     page, pages = pd.factorize(page_keys)
+    check_cells(len(pages) * _PAGE // 4)  # Even the emptiest pages hold more than this, on average.
     fix, starts = fix[group_order(page)], offsets_of(np.bincount(page))
     rows, columns = cells.from_keys(pages)
     origin = _SIDE * (columns + rows * 1j)
@@ -144,7 +145,7 @@ def _pages_touched(steps: _Steps) -> tuple[Array, Array]:
 def _mark(steps: _Steps, fix: Array, starts: Array, origin: Array, low: int, high: int, seen: Array) -> None:
     """Set the bits of the cells that each of some pages will have ink in."""
     for page in range(low, high):
-        hit = np.zeros((_SIDE + 1, _SIDE + 1), np.uint8)
+        hit, near = np.zeros((_SIDE + 1, _SIDE + 1), np.uint8), np.empty(_SIDE + 1, np.uint8)
         for i in fix[starts[page] : starts[page + 1]]:
             here, corner = steps.place[i] - origin[page], steps.corner[i] - origin[page]
             _trail(hit, here, 0j)
@@ -153,7 +154,8 @@ def _mark(steps: _Steps, fix: Array, starts: Array, origin: Array, low: int, hig
                 _trail(hit, here, corner - here)
                 _trail(hit, corner, here + steps.onward[i] - corner)
         for row in range(_PAGE):
-            near = hit[2 * row] | hit[2 * row + 1] | hit[2 * row + 2]
+            for sample in range(_SIDE + 1):
+                near[sample] = hit[2 * row, sample] | hit[2 * row + 1, sample] | hit[2 * row + 2, sample]
             for column in range(_PAGE):
                 inked = near[2 * column] | near[2 * column + 1] | near[2 * column + 2]
                 seen[page, row] |= np.uint64(inked) << np.uint64(column)

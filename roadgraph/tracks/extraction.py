@@ -97,12 +97,17 @@ def from_tracks(
     tiling = tiling or Tiling()
     spacing_m = drawing.SPACING_M if forest is None else 0.0
     with workers(tiling.workers), open_fleet(tracks, form, spacing_m) as fleet:
+        if min_vehicles > 1 and len(fleet) and not fleet.names_vehicles:
+            warn(
+                "No vehicle ids were found, so each track counts as a vehicle. "
+                'Name them, as in columns={"vehicle": "plate"}.'
+            )
         if not len(fleet):
             roads = Roads.of(RoadGraph.empty())
         else:
             roads = draft_roads(fleet, tiling) if forest is None else trace_key_grids(fleet, forest, tiling)
         roads, table = (refine if forest is None else survey)(roads, fleet, min_vehicles, tiling)
-    if table.empty:
+    if not len(roads.ends):
         advice = f" None was used by {min_vehicles} vehicles." if min_vehicles > 1 and len(fleet) else ""
         warn(f"No roads were found: {fleet.summary()}.{advice}")
     resolution_m = network.FINE_M if forest is None else forest.meta["cell_m"]
@@ -110,7 +115,13 @@ def from_tracks(
     footprint = fleet.footprint if min_vehicles == 1 else around(roads.lines.to_shapely())
     meta = {"source": "tracks", "resolution_m": resolution_m, **fleet.facts}
     graph = RoadGraph.from_arrays(
-        roads.xy, roads.ends, roads.lines, table, crs=fleet.crs, footprint=footprint, meta=meta
+        roads.xy,
+        roads.ends,
+        roads.lines,
+        {**table, "origin": "tracks"},
+        crs=fleet.crs,
+        footprint=footprint,
+        meta=meta,
     )
     if within is None or graph.is_empty:
         return graph

@@ -1,15 +1,19 @@
 """Clean trips that can be gone through more than once, however many there are."""
 
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import shapely
 
+from roadgraph.core.arrays import Array
 from roadgraph.core.errors import warn
 from roadgraph.core.progress import track
+from roadgraph.core.workers import spread
 from roadgraph.io.tracks import TrackFormat, Tracks, open_tracks
 from roadgraph.tracks.cleaning import Trips, clean
 
@@ -27,6 +31,8 @@ class Fleet:
     ----------
     crs
         The trips' system, in true metres.
+    names_vehicles
+        Whether the source said which vehicle made each trip.
     footprint
         Their convex hull with a margin, or None if there are no trips.
     facts
@@ -34,20 +40,20 @@ class Fleet:
     """
 
     def __init__(self, tracks: Tracks, spacing_m: float) -> None:
-        self.crs = tracks.crs
+        self.crs, self.names_vehicles = tracks.crs, tracks.names_vehicles
         self._batches: list[Trips | Path] = []
         hulls, count = [], 0
-        for fixes in track(tracks.batches(), "Cleaning tracks"):
-            trips, dropped = clean(fixes, spacing_m=spacing_m)
-            tracks.dropped += dropped
-            if not len(trips):
+        for parts in track(tracks.batches(), "Cleaning tracks"):
+            cleaned = spread(partial(_clean_part, tracks, spacing_m), parts)
+            tracks.dropped += sum((dropped for _, dropped, _ in cleaned), Counter[str]())
+            hulls += [hull for trips, _, hull in cleaned if len(trips)]
+            if not len(trips := Trips.concat([trips for trips, _, _ in cleaned])):
                 continue
             count += len(trips)
-            hulls.append(shapely.convex_hull(shapely.linestrings(trips.xy)))
             if tracks.folder is None:
                 self._batches.append(trips)
             else:
-                self._batches.append(file := tracks.folder / f"trips{len(hulls)}.npz")
+                self._batches.append(file := tracks.folder / f"trips{len(self)}.npz")
                 np.savez(file, **vars(trips))
         self.footprint = around(hulls)
         self.facts: dict[str, Any] = {"fixes": tracks.count, "trips": count, "dropped": dict(+tracks.dropped)}
@@ -59,7 +65,7 @@ class Fleet:
         if sum(lost.values()) > _USUAL_FAULTS * self.facts["fixes"]:
             warn(
                 f"Many fixes could not be used: {self.summary()}. A trip needs fixes at most 3 minutes and "
-                "1.5 km apart."
+                "1.5 km apart. If vehicles are mixed, name the column that tells them apart with columns=."
             )
         elif lost := {cause: n for cause, n in lost.items() if cause not in ("wild", "isolated")}:
             warn("Left out fixes: " + ", ".join(f"{n:,} {cause}" for cause, n in lost.items()) + ".")
@@ -80,6 +86,12 @@ class Fleet:
                 with np.load(batch) as stored:
                     trips = Trips(**stored)
                 yield trips
+
+
+def _clean_part(tracks: Tracks, spacing_m: float, buckets: Array) -> tuple[Trips, Counter[str], Any]:
+    fixes, far = tracks.load(buckets)
+    trips, dropped = clean(fixes, spacing_m=spacing_m)
+    return trips, far + dropped, shapely.convex_hull(shapely.linestrings(trips.xy)) if len(trips) else None
 
 
 def around(shapes: Any) -> Any:

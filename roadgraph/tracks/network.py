@@ -106,7 +106,7 @@ def shipped_weights() -> dict[str, Array]:
 
 
 def predict(keys: Array, features: Array, weights: Arrays, tiling: Tiling) -> Iterator[Arrays]:
-    """Yield ``keys`` and the ``chances`` of a centreline in each cell, by bands of rows to bound the memory."""
+    """Yield ``keys`` and the ``chances`` of a centreline in each cell, a band of rows at a time."""
     count = -(-len(keys) // _BAND_CELLS)
     bands = []
     for start, stop in pairwise(len(keys) * np.arange(count + 1) // count):

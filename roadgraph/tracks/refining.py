@@ -7,14 +7,13 @@ is really two carriageways. The second, on the graph so corrected, gives the fin
 from collections.abc import Collection
 
 import numpy as np
-import pandas as pd
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import Arcs, build_arcs, dijkstra, label_components, new_search
-from roadgraph.raster.tiles import Tiling
+from roadgraph.raster.tiles import Arrays, Tiling
 from roadgraph.tracks import cells
 from roadgraph.tracks.attributes import annotate
 from roadgraph.tracks.carriageways import divide, lane_offsets
@@ -36,7 +35,7 @@ _SLIVER_M = 120.0
 
 def refine(
     draft: Roads, batches: Collection[Trips], min_vehicles: int, tiling: Tiling
-) -> tuple[Roads, pd.DataFrame]:
+) -> tuple[Roads, Arrays]:
     """Offer links across the gaps, match the trips, and describe the roads and links that they used."""
     if not len(draft.ends):
         return survey(draft, (), min_vehicles, tiling)
@@ -62,7 +61,7 @@ def refine(
 
 def survey(
     roads: Roads, batches: Collection[Trips], min_vehicles: int, tiling: Tiling
-) -> tuple[Roads, pd.DataFrame]:
+) -> tuple[Roads, Arrays]:
     """Match the trips and describe the roads, changing them only as far as `min_vehicles` asks."""
     usage = count_usage(roads, batches, tiling)
     if min_vehicles > 1 and len(roads.ends):
@@ -71,7 +70,7 @@ def survey(
 
 
 def with_links(roads: Roads) -> Roads:
-    """Add a straight edge from each dead end to the likeliest road ahead, and price edges by their support."""
+    """Add a straight edge from each dead end to the likeliest road ahead, and price the edges."""
     lines, tip = roads.lines, np.flatnonzero(roads.end_degree.ravel() == 1)
     node, ahead = roads.ends.ravel()[tip], -lines.headings(20.0).reshape(-1, 2)[tip]
     # Probes along the heading find where a road would arrive, and not only what lies closest.
@@ -135,10 +134,10 @@ def _without_scraps(roads: Roads) -> Roads:
     return roads.keep(np.bincount(piece, roads.lines.length)[piece] >= PIECE_M).fused()
 
 
-def _without_slivers(roads: Roads, table: pd.DataFrame) -> Roads:
+def _without_slivers(roads: Roads, table: Arrays) -> Roads:
     """Drop short, quiet edges for which there is a way round that is hardly longer, the quietest first."""
-    oneway, length = table.oneway.to_numpy(), roads.lines.length
-    trips, busiest = table.trips.to_numpy(), np.zeros(len(roads.xy))
+    oneway, length = table["oneway"], roads.lines.length
+    trips, busiest = table["trips"], np.zeros(len(roads.xy))
     np.maximum.at(busiest, roads.ends.ravel(), trips.repeat(2))
     suspects = np.flatnonzero((length < _SLIVER_M) & (2 * trips[:, None] <= busiest[roads.ends]).all(axis=1))
     suspects = suspects[np.argsort(trips[suspects], kind="stable")]

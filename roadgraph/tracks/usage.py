@@ -114,7 +114,7 @@ def _cuts(starts: Array, allowed: Array, end: int, size: int) -> list[tuple[int,
 def _count(
     legs: Legs, trip: Array, vehicle: Array, first: Array, length: Array, last: Array, counts: Array
 ) -> None:
-    """Add to the columns that `count_usage` names. `last` is each stretch's latest trip; trips come by vehicle."""
+    """Add to the columns that `count_usage` names. `last` is the latest trip on each stretch."""
     for k in range(len(legs.fix)):
         fix, edge, start, stop = legs.fix[k], legs.edge[k], legs.start[k], legs.stop[k]
         scale, back = (first[edge + 1] - first[edge]) / max(length[edge], 1e-9), stop < start

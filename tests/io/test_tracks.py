@@ -32,14 +32,15 @@ def table():
 
 def read(source, **options):
     with open_tracks(source, TrackFormat(**options)) as tracks:
+        loaded = [tracks.load(part) for batch in tracks.batches() for part in batch]
         parts = [
             pd.DataFrame(
                 {"x": f.xy[:, 0], "y": f.xy[:, 1], "t": f.seconds, "track": f.track, "who": f.vehicle}
             )
-            for f in tracks.batches()
+            for f, _ in loaded
         ]
     fixes = pd.concat(parts).round(1).sort_values(["y", "x"], ignore_index=True)
-    fixes.attrs = {"crs": tracks.crs, "dropped": +tracks.dropped}
+    fixes.attrs = {"crs": tracks.crs, "dropped": sum((far for _, far in loaded), tracks.dropped)}
     return fixes.assign(
         track=pd.factorize(fixes.track)[0], who=pd.factorize(fixes.who)[0], t=fixes.t - fixes.t[0]
     )
@@ -260,7 +261,7 @@ def test_large_inputs_go_through_files_that_are_removed(table, monkeypatch):
     monkeypatch.setattr(reader, "BATCH_FIXES", 4)
     assert_same(read([table[::2], table[1::2]]), expected)
     with open_tracks(table, TrackFormat()) as tracks:
-        assert [len(set(batch.vehicle)) for batch in tracks.batches()] == [1, 1]
+        assert [len(set(tracks.load(part)[0].vehicle)) for (part,) in tracks.batches()] == [1, 1]
     assert not tracks.folder.exists()
 
 
@@ -305,3 +306,26 @@ def test_a_numeric_time_of_day_joins_its_date(start):
 def test_columns_of_bytes_and_lists_are_no_times(table):
     plain = table.drop(columns="time")
     assert_same(read(plain.assign(raw=b"\xff\x01", tags=[np.arange(2)] * 18)), read(plain))
+
+
+@pytest.mark.parametrize(
+    "spell", [lambda s: f"{s:,}", lambda s: f"{s:,}".replace(",", "\xa0"), lambda s: s / 86400 + 25569]
+)
+def test_unnamed_times_in_a_spreadsheet_s_spelling(table, tmp_path, spell):
+    plain = table[["vehicle_id", "time", "lon", "lat"]]
+    plain.assign(time=epoch(table).map(spell)).to_csv(tmp_path / "t.txt", header=False, index=False)
+    assert_same(read(tmp_path / "t.txt"), read(plain))
+
+
+def test_points_with_no_geometry_are_counted(table):
+    fixes = points(table)
+    fixes.loc[3, "geometry"] = None
+    assert read(fixes).attrs["dropped"] == {"without a possible place": 1}
+    assert_same(read(fixes), read(table.drop(index=3)))
+
+
+def test_a_clock_change_is_no_gap(table):
+    times = table.time - START + pd.Timestamp("2024-10-27 00:59:35", tz="UTC")
+    local = times.dt.tz_convert("Europe/Paris")
+    for column in (local, local.map(pd.Timestamp.isoformat), local.astype(object)):
+        assert_same(read(table.assign(time=column)), read(table))

@@ -61,3 +61,10 @@ def test_times_cut_to_the_minute_give_order_but_no_speed():
 
 def test_no_fixes():
     assert not len(cleaned(drive(0))[0])
+
+
+@pytest.mark.parametrize("seconds", [None, np.nan])
+def test_the_good_fixes_on_both_sides_of_a_jump_stay(seconds):
+    xy = np.vstack([drive(10), drive(10, 9000)])
+    trips, dropped = cleaned(xy, seconds)
+    assert (trips.xy.tolist(), trips.starts.tolist(), dropped) == (xy.tolist(), [0, 10, 20], {})

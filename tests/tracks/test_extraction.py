@@ -5,6 +5,7 @@ import pytest
 import shapely
 
 import roadgraph as rg
+from roadgraph.core.crs import reproject
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.topology import components
 from roadgraph.io import tracks as reader
@@ -176,3 +177,20 @@ def test_porto(data):
     report = rg.score(graph, truth, metrics=["buffer", "geo"], recall_on="travelled", clip=False)
     assert report.f1 > 0.88
     assert report.geo_f1 > 0.83
+
+
+@pytest.mark.parametrize(("lon", "lat"), [(179.997, -16.8), (15.6, 78.2), (-62.3, 82.5), (-0.004, -0.005)])
+def test_the_same_roads_anywhere_on_earth(town, fixes, lon, lat):
+    frame = f"+proj=aeqd +lon_0={lon} +lat_0={lat} +datum=WGS84"
+    degrees = reproject(fixes[["x", "y"]].to_numpy(), frame, 4326)
+    table = pd.DataFrame(
+        fixes[["trip_id", "time"]].to_dict("series") | {"lon": degrees[:, 0], "lat": degrees[:, 1]}
+    )
+    graph = rg.from_tracks(table)
+    assert graph.length_km == pytest.approx(town.length_km, rel=0.05)
+    assert f1(graph, rg.from_lines(town.edges.geometry.set_crs(frame))) > 0.97
+
+
+def test_min_vehicles_says_when_it_can_only_count_trips(fixes):
+    with pytest.warns(rg.RoadGraphWarning, match="each track counts as a vehicle"):
+        rg.from_tracks(fixes.drop(columns="vehicle_id"), min_vehicles=2)
