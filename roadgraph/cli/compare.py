@@ -21,6 +21,9 @@ def compare(
     unseen: Annotated[
         bool, typer.Option("--unseen", help="Also list mapped roads that were not seen.")
     ] = False,
+    register: Annotated[
+        bool, typer.Option(help="Move the found roads onto the base map if they are offset from it.")
+    ] = True,
     as_json: AsJson = False,
 ) -> None:
     """List the roads that a base map lacks, as edits joined to it."""
@@ -30,7 +33,13 @@ def compare(
     if output is not None:
         check_edits_path(output, found, base)
     edits = updating.compare(
-        found, base, tolerance_m=tolerance, min_length_m=min_length, min_trips=min_trips, unseen=unseen
+        found,
+        base,
+        tolerance_m=tolerance,
+        min_length_m=min_length,
+        min_trips=min_trips,
+        unseen=unseen,
+        register=register,
     )
     if output is not None:
         write_edits(edits, output)

@@ -26,7 +26,7 @@ def score(
     ] = None,
     clip: Annotated[
         bool | None,
-        typer.Option(help="Score only inside the proposal's footprint; on, unless for a benchmark."),
+        typer.Option(help="Score only inside the maps' footprints; on, unless for a benchmark."),
     ] = None,
     within: Annotated[Path | None, typer.Option(help="Score only inside the polygons of this file.")] = None,
     recall_on: Annotated[

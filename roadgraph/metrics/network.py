@@ -1,20 +1,27 @@
 """A graph as the metrics see it: undirected roads from junction to junction, in a fixed order."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeVar
 
 import numpy as np
 
-from roadgraph.core.arrays import Array, expand, offsets_of, run_starts, unit
+from roadgraph.core.alignment import corners
+from roadgraph.core.arrays import Array, expand, offsets_of
 from roadgraph.core.crs import reproject
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex, z_order
 from roadgraph.core.paths import Arcs, build_arcs, follow_chains, label_components, pair_ends
+from roadgraph.core.workers import spread
 
 #: Slack on every threshold, so that rounding never decides a case that lies exactly on one.
 SLACK = 1e-7
+_THREAD_VERTICES = 5000
+
+Map = TypeVar("Map", "Network", RoadGraph)
+Result = TypeVar("Result")
 
 
 class Places(NamedTuple):
@@ -48,7 +55,7 @@ class Network:
         """Prepare a graph, moved into `crs` if one is given."""
         lines, nodes = graph.lines, len(graph.xy)
         xy = np.vstack([graph.xy, lines.coords])
-        if crs is not None:
+        if crs is not None and crs != graph.crs:
             xy = reproject(xy, graph.crs, crs)
         point = nodes + np.arange(len(lines.coords))
         point[lines.offsets[:-1]], point[lines.offsets[1:] - 1] = graph.ends.T
@@ -120,15 +127,6 @@ class Network:
         """The south-west and north-east corners."""
         return corners(self.lines.coords)
 
-    def spread(self, count: int) -> tuple[Array, Array]:
-        """Give so many points at equal distances along all the roads, and their unit headings."""
-        length = self.lines.length
-        ends = np.cumsum(length)
-        metres = (np.arange(count) + 0.5) * ends[-1] / count
-        road = np.searchsorted(ends, metres)
-        along = metres - (ends - length)[road]
-        return self.lines.interpolate(road, along), self.lines.tangent(road, along)
-
     def divide(self, parts: Array) -> Places:
         """Give the places that cut each road into so many equal parts."""
         road, rank = expand(np.maximum(parts - 1, 0))
@@ -153,28 +151,15 @@ class Network:
 
         Returns the segment, or -1, and the metres along it.
         """
-        direction = unit(self.segments.last - self.segments.first)
-
-        def agree(point: Array, segment: Array) -> Array:
-            cosine = np.abs((heading[point] * direction[segment]).sum(axis=1))
-            return np.asarray(cosine >= np.cos(np.radians(degrees)) - SLACK)
-
-        _, segment, along, _ = self.index.nearest(xy, reach + SLACK)
-        near = np.flatnonzero(segment >= 0)
-        across = near[~agree(near, segment[near])]
-        segment[across] = -1
-        hits = self.index.within(xy[across], reach + SLACK)
-        good = np.flatnonzero(agree(across[hits.point], hits.line))
-        good = good[np.lexsort((hits.distance[good], hits.point[good]))]
-        best = good[run_starts(hits.point[good])]
-        segment[across[hits.point[best]]] = hits.line[best]
-        along[across[hits.point[best]]] = hits.along[best]
-        return segment, along
+        cosine = np.cos(np.radians(degrees)) - SLACK
+        hits = self.index.nearest(xy, reach + SLACK, headings=heading, min_cosine=cosine)
+        return hits.line, hits.along
 
 
-def corners(xy: Array) -> Array:
-    """Give the south-west and north-east corners of the box round some points."""
-    return np.array([[xy[:, 0].min(), xy[:, 1].min()], [xy[:, 0].max(), xy[:, 1].max()]])
+def both(function: Callable[[Map], Result], first: Map, second: Map) -> list[Result]:
+    """Call a function on two maps; side by side, if they are large enough to pay for a thread."""
+    large = min(len(first.lines.coords), len(second.lines.coords)) >= _THREAD_VERTICES
+    return spread(function, (first, second)) if large else [function(first), function(second)]
 
 
 def _chains(steps: Array, xy: Array) -> tuple[Array, Array, Array]:

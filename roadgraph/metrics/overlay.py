@@ -10,7 +10,7 @@ from roadgraph.core.crs import as_area, reproject, reproject_area
 from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
 from roadgraph.metrics.alignment import Alignment, align, far_apart
-from roadgraph.metrics.network import Network
+from roadgraph.metrics.network import Network, both
 
 #: Scoring takes about 1 GB for each 10,000 km.
 MAX_KM = 100_000
@@ -35,7 +35,7 @@ class Overlay:
 
 
 def overlay(found: RoadGraph, real: RoadGraph, area: Any, to_footprint: bool, recall_on: Any) -> Overlay:
-    """Bring both maps into the proposal's coordinate system, and into an area or its footprint."""
+    """Bring both maps into the proposal's coordinate system, and into an area or their footprints."""
     if found.is_empty and found.footprint is None:  # It lies nowhere, so its system says nothing.
         found = RoadGraph.empty(real.crs)
     if (found.crs is None) != (real.crs is None):
@@ -59,9 +59,15 @@ def overlay(found: RoadGraph, real: RoadGraph, area: Any, to_footprint: bool, re
     crs = real.crs if found.is_empty and area is None else found.crs
     if distant := far_apart(found, real):
         real = RoadGraph.empty(crs)
-    proposal, truth = Network.of(found), Network.of(real, crs)
+    proposal, truth = both(lambda graph: Network.of(graph, crs), found, real)
     alignment = Alignment(None, distant) if distant else align(proposal, truth)
 
+    bounded = area is not None
+    # Where the truth was never mapped, a proposed road is neither right nor wrong.
+    known = None if real.footprint is None else reproject_area(real.footprint, real.crs, crs)
+    beyond = _outside(proposal, known) if known is not None and len(proposal) and to_footprint else 0.0
+    if to_footprint and known is not None and not known.is_empty:
+        area = known if area is None else shapely.make_valid(area) & shapely.make_valid(known)
     if area is not None:
         proposal = _clipped(proposal, area, crs)
         truth = _clipped(truth, reproject_area(area, crs, real.crs), crs)
@@ -73,7 +79,9 @@ def overlay(found: RoadGraph, real: RoadGraph, area: Any, to_footprint: bool, re
     wanted, edges = truth, truth.graph.edges
     if _WANTED in edges:
         wanted = Network.of(truth.graph.subgraph(edges[_WANTED]), crs)
-    notes = [alignment.fault] if alignment.fault else _notes(proposal, wanted, real, crs, area is not None)
+    notes = [alignment.fault] if alignment.fault else _notes(proposal, wanted, known, bounded)
+    if beyond:
+        notes.append(f"{beyond:.0%} of the proposal lies outside the truth's footprint, and is not scored.")
     return Overlay(proposal, truth, wanted, crs, area is not None, alignment, notes)
 
 
@@ -92,21 +100,19 @@ def _clipped(network: Network, area: Any, crs: Any) -> Network:
     shapely.prepare(area)
     if shapely.covers(area, network.graph.edges.geometry.to_numpy()).all():
         return network
-    return Network.of(network.graph.clip(area), crs)
+    return Network.of(network.graph.clip(area) if area.area else network.graph.subgraph([]), crs)
 
 
-def _notes(proposal: Network, wanted: Network, real: RoadGraph, crs: Any, clipped: bool) -> list[str]:
+def _notes(proposal: Network, wanted: Network, known: Any, bounded: bool) -> list[str]:
     sides = {"proposal": proposal, "truth": wanted}
     if empty := [side for side, network in sides.items() if not len(network)]:
         return [f"The {side} has no roads in the area scored, so the scores are 0." for side in empty]
     notes = []
-    if real.footprint is not None and (
-        share := _outside(proposal, reproject_area(real.footprint, real.crs, crs))
-    ):
+    if known is not None and (share := _outside(proposal, known)):
         notes.append(
             f"{share:.0%} of the proposal lies outside the area that the truth covers; clip= sets the area."
         )
-    if not clipped and (share := _outside(wanted, shapely.box(*proposal.box.ravel()).buffer(100))):
+    if not bounded and (share := _outside(wanted, shapely.box(*proposal.box.ravel()).buffer(100))):
         notes.append(
             f"{share:.0%} of the truth lies beyond the proposal and counts as missed; clip= sets the area."
         )
@@ -115,6 +121,6 @@ def _notes(proposal: Network, wanted: Network, real: RoadGraph, crs: Any, clippe
 
 def _outside(network: Network, area: Any) -> float:
     """Give the share of a network that lies outside an area, or 0 if that is not notable."""
-    inside: Array = shapely.intersects_xy(area, network.spread(500)[0])
+    inside: Array = shapely.intersects_xy(area, network.lines.spread(500)[0])
     share = float(1 - inside.mean())
     return share if share >= _NOTABLE else 0.0

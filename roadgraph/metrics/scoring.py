@@ -56,8 +56,8 @@ def score(
     settings
         Your own parameters instead.
     clip
-        Whether to score only inside the proposal's footprint, as by default; or an area to score in,
-        as `RoadGraph.clip` takes it.
+        Whether to score only inside the footprints that the maps have, as by default; or an area to
+        score in, as `RoadGraph.clip` takes it.
     recall_on
         A boolean column of the truth, or a mask over its edges, marking the roads that could have
         been found, such as those that were driven. Only these can be missed, but a proposed road

@@ -11,13 +11,16 @@ from roadgraph.core.draft import Draft
 from roadgraph.core.edits import add_roads
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import STRUCTURE, RoadGraph
-from roadgraph.reconnect.overlay import check_alignment, in_frame_of, missing_stretches, share_along
+from roadgraph.core.nearest import LineIndex
+from roadgraph.reconnect.overlay import missing_stretches, share_along
+from roadgraph.reconnect.registration import in_frame_of, registered
+from roadgraph.reconnect.roads import Roads
 
 #: A source supports an edge when it runs beside this share of it.
 SUPPORT_SHARE = 0.5
 
 
-def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0) -> RoadGraph:
+def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0, register: bool = True) -> RoadGraph:
     """Merge graphs of one area into one, in which no road is drawn twice.
 
     Parameters
@@ -28,6 +31,9 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0) -> RoadG
         roads that are still missing, and closes the gaps that it runs through.
     tolerance_m
         Roads of two sources that lie this near each other are one road.
+    register
+        Move each later source onto the roads so far if it is offset from them, and refuse one that
+        does not line up in any position. If False, all are taken as they lie.
 
     Returns
     -------
@@ -59,14 +65,17 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0) -> RoadG
     (first, fused), *later = placed.items()
     fused = fused.assign(sources=first)
     for name, graph in later:
-        check_alignment(graph, fused, tolerance_m)
-        fused = _add_missing(fused, graph.assign(sources=name), tolerance_m)
+        roads = Roads(Draft.of(fused))
+        if register:
+            placed[name] = registered(graph, fused, roads.index, tolerance_m, repr(name))
+        fused = _add_missing(roads, placed[name].assign(sources=name), tolerance_m)
 
     own, names = fused.edges["sources"].to_numpy(), pd.Series("", index=fused.edges.index)
     for name, graph in placed.items():
         supports = own == name
         ask = np.flatnonzero(~supports)
-        supports[ask] = share_along(fused.lines.take(ask), graph.lines, tolerance_m) >= SUPPORT_SHARE
+        share = share_along(fused.lines.take(ask), LineIndex(graph.lines), tolerance_m)
+        supports[ask] = share >= SUPPORT_SHARE
         names = names.where(~supports, names + "," + name)
     areas = [graph.footprint for graph in placed.values()]
     footprint = None if any(area is None for area in areas) else shapely.union_all(areas)
@@ -74,10 +83,8 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0) -> RoadG
     return fused.replace(footprint=footprint, meta={**fused.meta, "sources": list(graphs)})
 
 
-def _add_missing(base: RoadGraph, graph: RoadGraph, tolerance_m: float) -> RoadGraph:
-    new = missing_stretches(graph, base, tolerance_m)
-    if not len(new.edge):
-        return base
+def _add_missing(roads: Roads, graph: RoadGraph, tolerance_m: float) -> RoadGraph:
+    new = missing_stretches(graph, roads, tolerance_m)
     columns = pd.DataFrame(graph.edges).iloc[new.edge].drop(columns=list(STRUCTURE)).reset_index(drop=True)
     meets = ~tagged_apart(columns, np.arange(len(columns)))
-    return add_roads(Draft.of(base), new.lines, columns, meets).finish()
+    return add_roads(roads.draft, new.lines, columns, meets).finish()

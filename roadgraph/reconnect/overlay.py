@@ -3,25 +3,21 @@
 from typing import NamedTuple
 
 import numpy as np
-import shapely
-from scipy.spatial import KDTree
 
-from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
-from roadgraph.core.crs import reproject, reproject_area
-from roadgraph.core.draft import Draft
-from roadgraph.core.errors import InputError, warn
+from roadgraph.core.arrays import Array, expand, run_starts
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import label_components
-from roadgraph.metrics.alignment import align
-from roadgraph.metrics.network import Network
+from roadgraph.core.workers import spread
 from roadgraph.reconnect.candidates import snapped
+from roadgraph.reconnect.links import dot
 from roadgraph.reconnect.roads import Roads
 
 _PARALLEL, _ACROSS = np.cos(np.radians([40, 70]))
 #: A stretch that never gets this many tolerances from the base is the base's road, drawn a little off.
 _CLEARANCE = 1.5
+_BATCH_M = 200_000.0
 
 
 class Stretches(NamedTuple):
@@ -39,67 +35,36 @@ class Stretches(NamedTuple):
     connects: Array
 
 
-def in_frame_of(graph: RoadGraph, base: RoadGraph) -> RoadGraph:
-    """Move a graph into the coordinate system of another."""
-    if graph.crs == base.crs:
-        return graph
-    reproject(np.empty((0, 2)), graph.crs, base.crs)  # Refuses a mix of placed and unplaced graphs.
-    footprint = None if graph.footprint is None else reproject_area(graph.footprint, graph.crs, base.crs)
-    nodes, edges = graph.nodes.to_crs(base.crs), graph.edges.to_crs(base.crs)
-    try:
-        return graph.replace(nodes=nodes, edges=edges, footprint=footprint)
-    except InputError as error:
-        raise InputError("The maps lie too far apart to overlay; check both coordinate systems.") from error
-
-
-def check_alignment(graph: RoadGraph, base: RoadGraph, tolerance_m: float) -> None:
-    """Warn if a graph is the base moved by more than the tolerance, so that its roads would count as new."""
-    offset, fault = align(Network.of(graph), Network.of(base))
-    if fault and offset and (metres := np.hypot(*offset)) > tolerance_m:
-        warn(
-            f"The maps seem offset by {metres:,.0f} m ({offset[0]:+,.0f} east, {offset[1]:+,.0f} north), "
-            "so roads that both have are taken for different ones. Check the datum and georeference of both."
-        )
-
-
-def share_along(lines: Lines, others: Lines, tolerance_m: float) -> Array:
+def share_along(lines: Lines, others: LineIndex, tolerance_m: float) -> Array:
     """Give the share of each line that runs beside one of the others. Crossing one does not count."""
-    line, along, _ = lines.sample(_step(tolerance_m))
-    points, tangent, index = lines.interpolate(line, along), lines.tangent(line, along), LineIndex(others)
-    nearest = index.nearest(points, tolerance_m)
-    beside = np.zeros(len(line), bool)
-    near = np.flatnonzero(nearest.line >= 0)
-    beside[near] = _parallel(tangent[near], others.tangent(nearest.line[near], nearest.along[near]))
-    doubt = near[~beside[near]]
-    hits = index.within(points[doubt], tolerance_m)
-    beside[
-        doubt[hits.point[_parallel(tangent[doubt][hits.point], others.tangent(hits.line, hits.along))]]
-    ] = True
-    share: Array = np.bincount(line, beside, len(lines)) / np.maximum(
-        np.bincount(line, minlength=len(lines)), 1
-    )
-    return share
+
+    def measure(part: Lines) -> Array:
+        line, along, _ = part.sample(_step(tolerance_m))
+        points, headings = part.interpolate(line, along), part.tangent(line, along)
+        beside = others.nearest(points, tolerance_m, headings=headings, min_cosine=_PARALLEL).line >= 0
+        return np.bincount(line, beside) / np.bincount(line)
+
+    return np.concatenate(spread(lambda batch: measure(lines.take(batch)), _batches(lines)))
 
 
-def missing_stretches(found: RoadGraph, base: RoadGraph, tolerance_m: float) -> Stretches:
-    """Cut out what `found` has beyond `tolerance_m` from `base`, and join it to `base`."""
-    roads, lines = Roads(Draft.of(base)), found.lines
-    parts = np.maximum(np.ceil(lines.length / _step(tolerance_m)), 1).astype(np.int64)
-    edge, rank = expand(parts + 1)
-    along, bounds = lines.length[edge] * rank / parts[edge], offsets_of(parts + 1)
-    xy, tangent = lines.interpolate(edge, along), lines.tangent(edge, along)
-    nearest = roads.index.nearest(xy, 10 * tolerance_m)
-    distance = nearest.distance.clip(max=10 * tolerance_m)
-    in_gap = _in_gaps(roads, xy, tangent, distance, tolerance_m)
+def _batches(lines: Lines) -> list[Array]:
+    """Share lines out, so that their samples are few enough to stay in the processor's cache."""
+    return np.array_split(np.arange(len(lines)), 1 + min(int(lines.length.sum() / _BATCH_M), len(lines)))
+
+
+def missing_stretches(found: RoadGraph, roads: Roads, tolerance_m: float) -> Stretches:
+    """Cut out what `found` has beyond `tolerance_m` from the base's `roads`, and join it to them."""
+    lines, tips = found.lines, LineIndex(Lines.straight(roads.tip_xy, roads.tip_xy))
+    batches = spread(lambda batch: _survey(lines, batch, roads, tips, tolerance_m), _batches(lines))
+    edge, along, distance, in_gap, across = map(np.concatenate, zip(*batches, strict=True))
     new = _bridged(found, edge, along, distance, (distance > tolerance_m) | in_gap, tolerance_m)
-    across, near = np.zeros(len(xy), bool), new & (nearest.line >= 0)
-    beside = roads.lines.tangent(nearest.line[near], nearest.along[near])
-    across[near] = np.abs((tangent[near] * beside).sum(axis=1)) < _ACROSS
-
     sample = np.column_stack([side[new[side]] for side in _runs(edge, new)])
-    owner, edge_ends = edge[sample[:, 0]], np.column_stack([bounds[:-1], bounds[1:] - 1])
+    surveyed, edge_ends = edge[run_starts(edge)], np.zeros(found.ends.shape, np.int64)
+    edge_ends[surveyed] = np.column_stack(_runs(edge, edge))
+    owner, ends_new = edge[sample[:, 0]], np.zeros(found.ends.shape, bool)
+    ends_new[surveyed] = new[edge_ends[surveyed]]
     on_base = np.zeros(len(found.xy), bool)
-    on_base[found.ends[~new[edge_ends]]] = True
+    on_base[found.ends[~ends_new]] = True
     joined = (sample != edge_ends[owner]) | on_base[found.ends[owner]]
     # Stretches that meet at a node away from the base form one group.
     own = len(found.xy) + np.arange(len(owner))
@@ -123,12 +88,34 @@ def missing_stretches(found: RoadGraph, base: RoadGraph, tolerance_m: float) -> 
     return Stretches(pieces.take(keep), *(fact[keep] for fact in facts))
 
 
+def _survey(lines: Lines, edges: Array, roads: Roads, tips: LineIndex, tolerance_m: float) -> list[Array]:
+    """Sample edges from end to end, and keep those that leave the base somewhere.
+
+    Gives each sample's edge, its metres along that and from the base, and whether it lies in a gap of
+    the base, and runs across the nearest road.
+    """
+    parts = np.maximum(np.ceil(lines.length[edges] / _step(tolerance_m)), 1).astype(np.int64)
+    which, rank = expand(parts + 1)
+    edge = edges[which]
+    along = lines.length[edge] * rank / parts[which]
+    xy = lines.interpolate(edge, along)
+    nearest = roads.index.nearest(xy, 10 * tolerance_m)
+    in_gap = (nearest.distance <= tolerance_m) & (tips.nearest(xy, tolerance_m).line >= 0)
+    in_gap[in_gap] = _in_gaps(roads, xy[in_gap], lines.tangent(edge[in_gap], along[in_gap]), tolerance_m)
+
+    keep = np.bincount(which, (nearest.distance > tolerance_m) | in_gap)[which] > 0
+    across = keep & (nearest.line >= 0)
+    ours, theirs = (edge[across], along[across]), (nearest.line[across], nearest.along[across])
+    across[across] = np.abs(dot(lines.tangent(*ours), roads.lines.tangent(*theirs))) < _ACROSS
+    return [fact[keep] for fact in (edge, along, nearest.distance.clip(max=10 * tolerance_m), in_gap, across)]
+
+
 def _step(tolerance_m: float) -> float:
     return float(np.clip(tolerance_m / 2, 1, 5))
 
 
 def _parallel(a: Array, b: Array) -> Array:
-    parallel: Array = np.abs((a * b).sum(axis=1)) > _PARALLEL
+    parallel: Array = np.abs(dot(a, b)) > _PARALLEL
     return parallel
 
 
@@ -138,15 +125,13 @@ def _runs(edge: Array, flag: Array) -> tuple[Array, Array]:
     return np.flatnonzero(starts), np.flatnonzero(np.roll(starts, -1))
 
 
-def _in_gaps(roads: Roads, xy: Array, tangent: Array, distance: Array, tolerance_m: float) -> Array:
+def _in_gaps(roads: Roads, xy: Array, tangent: Array, tolerance_m: float) -> Array:
     """Mark the samples that carry on past a dead end of the base, with none of its roads beside them."""
     in_gap = np.zeros(len(xy), bool)
-    near = np.flatnonzero(distance <= tolerance_m)
-    near = near[np.isfinite(KDTree(roads.tip_xy).query(xy[near], distance_upper_bound=tolerance_m)[0])]
-    hits = roads.index.within(xy[near], tolerance_m)
+    hits = roads.index.within(xy, tolerance_m)
     at_end = hits.along >= roads.lines.length[hits.line]
     tip = np.where(at_end | (hits.along <= 0), roads.tip_at[roads.ends[hits.line, at_end * 1]], -1)
-    sample, past = near[hits.point], (tip >= 0) & (hits.distance > 0.01)
+    sample, past = hits.point, (tip >= 0) & (hits.distance > 0.01)
     in_gap[sample[past][_parallel(tangent[sample[past]], roads.tip_heading[tip[past]])]] = True
     in_gap[sample[~past & _parallel(tangent[sample], roads.lines.tangent(hits.line, hits.along))]] = False
     return in_gap
@@ -182,7 +167,7 @@ def _joined(
     at_tip = (roads.degree[roads.ends[road]] == 1) & np.column_stack(
         [along <= 0, along >= roads.lines.length[road]]
     )
-    at_tip = at_tip.any(axis=1) & (((roads.lines.interpolate(road, along) - xy) * outward).sum(axis=1) >= 0)
+    at_tip = at_tip.any(axis=1) & (dot(roads.lines.interpolate(road, along) - xy, outward) >= 0)
     ahead = ahead.where(run_starts(ahead.line) & ~at_tip[ahead.line] & (nearest.distance[ahead.line] > 0.5))
     road[ahead.line], along[ahead.line] = ahead.other, ahead.other_along
     along = snapped(roads, road, along, tolerance_m / 3)
@@ -200,8 +185,4 @@ def _joined(
     middle = lines.cut(edge, span[:, 0], span[:, 1])
     ends = np.stack([middle.first, middle.last], axis=1)
     ends[joined] = roads.lines.interpolate(road[~passes], along[~passes])
-    whole = Lines.concat(
-        [Lines.straight(ends[:, 0], middle.first), middle, Lines.straight(middle.last, ends[:, 1])]
-    )
-    whole = whole.take(np.arange(len(whole)).reshape(3, -1).T.ravel()).join(np.arange(len(edge) + 1) * 3)
-    return Lines.from_shapely(shapely.remove_repeated_points(whole.to_shapely())), joined
+    return middle.extended(ends), joined

@@ -8,12 +8,17 @@ import numpy as np
 import pandas as pd
 import shapely
 
+from roadgraph.core.alignment import corners
 from roadgraph.core.crossings import tagged_apart
+from roadgraph.core.draft import Draft
 from roadgraph.core.edits import ABOUT_THE_EDIT, Edits
 from roadgraph.core.errors import InputError, require_positive, warn
 from roadgraph.core.graph import STRUCTURE, RoadGraph
+from roadgraph.core.nearest import LineIndex
 from roadgraph.io.formats import OSM_ENDINGS, as_graph
-from roadgraph.reconnect.overlay import check_alignment, in_frame_of, missing_stretches, share_along
+from roadgraph.reconnect.overlay import missing_stretches, share_along
+from roadgraph.reconnect.registration import in_frame_of, registered
+from roadgraph.reconnect.roads import Roads
 
 _UNSEEN_SHARE = 0.2
 
@@ -35,6 +40,7 @@ def compare(
     min_length_m: float = 40.0,
     min_trips: int = 3,
     unseen: bool = False,
+    register: bool = True,
 ) -> Edits:
     """List the roads that a base map lacks, as edits that are joined to it.
 
@@ -56,6 +62,9 @@ def compare(
     unseen
         Also list the mapped roads that were not seen, as removals of the kind ``"unseen"``. No
         evidence is not evidence of no road, so review these before applying them.
+    register
+        Move the found roads onto the base map if they are offset from it, and refuse maps that do not
+        line up in any position. If False, both are taken as they lie.
 
     Returns
     -------
@@ -85,11 +94,12 @@ def compare(
         return Edits.for_graph(base)
     if found.crs is not None and base.crs is not None and not _overlap(found, base):
         raise InputError("The found roads and the base map do not overlap; check both coordinate systems.")
-    found = in_frame_of(found, base)
-    check_alignment(found, base, tolerance_m)
+    found, roads = in_frame_of(found, base), Roads(Draft.of(base))
+    if register:
+        found = registered(found, base, roads.index, tolerance_m, "found")
     if base.footprint is not None and not found.is_empty:
         found = found.clip(base.footprint)
-    new = _new_roads(found, base, tolerance_m, min_length_m)
+    new = _new_roads(found, roads, tolerance_m, min_length_m)
     quiet = _numbers(new, "trips") < min_trips
     if len(new) and quiet.all():
         warn(
@@ -113,15 +123,13 @@ def _overlap(found: RoadGraph, base: RoadGraph) -> bool:
     """Say whether the two lie within some kilometres of each other."""
     if found.is_empty or base.is_empty:
         return True
-    boxes = [gpd.GeoSeries([shapely.box(*g.edges.total_bounds)], crs=g.crs) for g in (found, base)]
+    boxes = [gpd.GeoSeries([shapely.box(*corners(g.lines.coords).ravel())], crs=g.crs) for g in (found, base)]
     here = boxes[0].to_crs(base.crs).iloc[0]
     return bool(np.isfinite(here.bounds).all() and here.envelope.distance(boxes[1].iloc[0].envelope) < 5000)
 
 
-def _new_roads(
-    found: RoadGraph, base: RoadGraph, tolerance_m: float, min_length_m: float
-) -> gpd.GeoDataFrame:
-    new = missing_stretches(found, base, tolerance_m)
+def _new_roads(found: RoadGraph, roads: Roads, tolerance_m: float, min_length_m: float) -> gpd.GeoDataFrame:
+    new = missing_stretches(found, roads, tolerance_m)
     edges = pd.DataFrame(found.edges).iloc[new.edge].reset_index(drop=True)
     busy = 1 - np.exp(-_numbers(edges, "trips") / 4)
     belief = (
@@ -130,14 +138,14 @@ def _new_roads(
     clearance = np.where(new.connects, np.maximum(new.clearance_m, 2 * tolerance_m), new.clearance_m)
     edges = edges.drop(columns=list(STRUCTURE))
     edges = edges.rename(columns={name: f"source_{name}" for name in (*ABOUT_THE_EDIT, "confidence")})
-    table = gpd.GeoDataFrame(edges, geometry=gpd.GeoSeries(new.lines.to_shapely(), crs=base.crs))
+    table = gpd.GeoDataFrame(edges, geometry=gpd.GeoSeries(new.lines.to_shapely(), crs=roads.crs))
     joins = ("not joined to it directly", "joined to it at one end", "joined to it at both ends")
     return table.assign(
         kind="new_road",
         confidence=belief * np.tanh(clearance / (2.5 * tolerance_m)) * np.tanh(new.group_m / 80),
         reason=[
             f"part of {total:,.0f} m of road that the base map lacks; {joins[count]}"
-            for total, count in zip(new.group_m, new.joins, strict=True)
+            for total, count in zip(new.group_m.tolist(), new.joins.tolist(), strict=True)
         ],
         meets=~tagged_apart(edges, np.arange(len(edges))),
     )[new.group_m >= min_length_m]
@@ -145,7 +153,7 @@ def _new_roads(
 
 def _unseen(found: RoadGraph, base: RoadGraph, tolerance_m: float, min_length_m: float) -> gpd.GeoDataFrame:
     edges = base.edges
-    share = share_along(base.lines, found.lines, tolerance_m)
+    share = share_along(base.lines, LineIndex(found.lines), tolerance_m)
     keep = (share < _UNSEEN_SHARE) & (base.lines.length >= min_length_m)
     if found.footprint is not None:
         keep &= edges.geometry.covered_by(found.footprint).to_numpy()

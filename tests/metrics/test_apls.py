@@ -132,6 +132,7 @@ class TestSat2GraphRules:
 
 
 @pytest.mark.realdata
+@pytest.mark.filterwarnings("ignore:.*has no rows")
 def test_equals_the_reference_programs(data):
     expected = pd.read_csv(data / "metrics/expected.csv", index_col="case")
     assert len(expected) == 19

@@ -98,7 +98,22 @@ def test_the_truth_is_clipped_to_the_footprint(town):
     for unclipped in (rg.score(half, town, clip=False), rg.score(half, town, benchmark="spacenet")):
         assert unclipped.recall < 0.7
         assert "of the truth lies beyond the proposal" in unclipped.notes[0]
-    assert "outside the area that the truth covers" in rg.score(town, half).notes[0]
+    assert "outside the area that the truth covers" in rg.score(town, half, clip=False).notes[0]
+
+
+def test_a_proposal_is_not_judged_where_the_truth_was_never_mapped(town):
+    (west, south), (east, north), middle = (
+        town.xy.min(axis=0),
+        town.xy.max(axis=0),
+        np.median(town.xy, axis=0),
+    )
+    left, low = town.clip((west, south, middle[0], north)), town.clip((west, south, east, middle[1]))
+    for proposal in (town, low, rg.from_lines(town.edges.to_crs(32634))):
+        report = rg.score(proposal, left, metrics=["buffer", "apls"])
+        assert (report.precision, report.recall, report.apls) == pytest.approx((1, 1, 1), abs=1e-3)
+        assert "outside the truth's footprint, and is not scored" in report.notes[-1]
+    right = town.clip((middle[0], south, east, north))
+    assert rg.score(right, left, metrics="buffer").proposal_km == 0
 
 
 @pytest.mark.parametrize("recall_on", ["driven", [True, False, False]])

@@ -87,9 +87,53 @@ def test_graphs_from_two_continents_are_refused():
         rg.fuse({"here": village(), "there": chicago})
 
 
-def test_an_offset_between_maps_is_named():
+def moved(graph, east, north, degrees=0.0, scale=1.0):
+    middle = tuple(graph.xy.mean(axis=0))
+    shapes = graph.edges.rotate(degrees, middle).scale(scale, scale, origin=middle).translate(east, north)
+    return rg.from_lines(shapes, join="ends")
+
+
+def street_grid(seed):
+    x, y = np.random.default_rng(seed).uniform(70, 130, (2, 15)).cumsum(axis=1)
+    streets = [[(at, 0), (at, y[-1])] for at in x] + [[(0, at), (x[-1], at)] for at in y]
+    return rg.RoadGraph.from_lines(lines(*streets), join="crossings")
+
+
+@pytest.mark.parametrize("move", [(40, -40), (-520, 270), (0, 0, 1.5), (30, 0, -0.5, 1.01)])
+def test_an_offset_map_is_moved_into_place(move):
     town = rg.from_lines(rg.sample().edges.geometry)
-    moved = rg.from_lines(town.edges.translate(40, -40))
-    for overlay in (rg.compare, lambda one, other: rg.fuse({"base": other, "found": one})):
-        with pytest.warns(rg.RoadGraphWarning, match=r"offset by 57 m \(\+40 east, -40 north"):
-            overlay(moved, town)
+    base = town.subgraph(town.lines.length < np.sort(town.lines.length)[-3])
+    with pytest.warns(rg.RoadGraphWarning, match="'found' roads were moved"):
+        fused = rg.fuse({"base": base, "found": moved(town, *move)})
+    assert rg.score(fused, town, metrics="geo").geo_f1 > 0.995
+    with pytest.warns(rg.RoadGraphWarning, match="found roads were moved"):
+        missing = rg.compare(moved(town, *move), base)["geometry"]
+    assert missing.union_all().hausdorff_distance(rg.compare(town, base)["geometry"].union_all()) < 4
+
+
+def test_a_grid_that_is_offset_along_its_streets_is_moved_too():
+    grid = street_grid(0)
+    with pytest.warns(rg.RoadGraphWarning, match=r"moved -40 m east and \+0 m north to"):
+        assert len(rg.compare(moved(grid, 40, 0), grid)) == 0
+    with pytest.warns(rg.RoadGraphWarning, match="offset from the truth by 40 m"):
+        rg.score(moved(grid, 40, 0), grid, metrics="buffer")
+
+
+def test_a_sparse_base_map_is_enough_to_register_on():
+    town = rg.from_lines(rg.sample().edges.geometry)
+    main = town.subgraph(np.random.default_rng(0).random(len(town.ends)) < 0.25)
+    with pytest.warns(rg.RoadGraphWarning, match=r"moved -60 m east and -30 m north"):
+        rg.compare(moved(town, 60, 30), main)
+
+
+def test_maps_that_fit_nowhere_are_refused_unless_taken_as_they_lie():
+    town = rg.from_lines(rg.sample().edges.geometry)
+    with pytest.raises(rg.InputError, match="do not line up"):
+        rg.fuse({"a": town, "b": moved(town, 0, 0, degrees=50)})
+    assert rg.compare(moved(town, 0, 0, degrees=50), town, register=False).added_m > 500 * town.length_km
+
+
+def test_neighbouring_grids_stay_where_they_are():
+    grid = street_grid(0)
+    neighbour = moved(grid, np.ptp(grid.xy[:, 0]) + 30, 0)
+    assert rg.fuse({"a": grid, "b": neighbour}).length_km == pytest.approx(2 * grid.length_km, rel=0.01)
