@@ -7,10 +7,13 @@ from typing import Any
 import geopandas as gpd
 import numpy as np
 import osmium
+import pandas as pd
+import shapely
 
 import roadgraph as rg
 from benchmarks.common import data_folder
 from benchmarks.speed.harness import Job
+from roadgraph.io.osm import TAGS
 
 
 def osm_file(large: bool) -> Path:
@@ -39,15 +42,30 @@ def from_osm(large: bool, folder: Path) -> Job:
 
 
 def from_pbf(large: bool, folder: Path) -> Job:
-    """The peer only lists each way's tags, nodes and places, which any pyosmium script must do first."""
     ours = partial(rg.from_osm, osm_file(large), roads="all")
+    crs = ours().crs
 
     def by_pyosmium() -> Any:
         ways = osmium.FileProcessor(osm_file(large)).with_locations()
         ways.with_filter(osmium.filter.EntityFilter(osmium.osm.WAY)).with_filter(
             osmium.filter.KeyFilter("highway")
         )
-        return [(dict(w.tags), [(n.ref, n.x, n.y) for n in w.nodes]) for w in ways]
+        tags, mentions = [], []
+        for row, way in enumerate(ways):
+            tags.append({key: value for key, value in way.tags if key in TAGS})
+            mentions += [(row, n.ref, n.x, n.y) for n in way.nodes if n.location.valid()]
+        row, node, x, y = np.array(mentions).T
+        _, code, uses = np.unique(node, return_inverse=True, return_counts=True)
+        step = np.flatnonzero(np.diff(row) == 0)  # Ways are cut at the nodes that they share.
+        first = np.flatnonzero((uses[code[step]] > 1) | (np.diff(step, prepend=-2) > 1))
+        stop = np.append(first[1:], len(step))
+        vertex = np.insert(step, stop, step[stop - 1] + 1)
+        edge = np.repeat(np.arange(len(first)), stop - first + 1)
+        lines = shapely.linestrings(x[vertex] / 1e7, y[vertex] / 1e7, indices=edge)
+        table = (
+            pd.DataFrame(tags).take(row[step[first]]).assign(u=node[step[first]], v=node[step[stop - 1] + 1])
+        )
+        return gpd.GeoDataFrame(table, geometry=lines, crs=4326).to_crs(crs)
 
     return Job(len(ours().ends), "edges", ours, {"pyosmium": by_pyosmium})
 

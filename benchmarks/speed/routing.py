@@ -1,7 +1,7 @@
 """Routing beside SciPy, igraph, pandarm and osmnx. The roads are real; people and facilities are simulated.
 
 Our times include speeds and all preparation. The peers are handed each road's seconds. They join the places
-to the nearest roads with shapely (`Joined`), as they must to give our answer, and each case checks that they do.
+to the nearest roads with shapely (`Joined`), as they must to give our answer. The cases check it.
 """
 
 from collections.abc import Callable
@@ -82,7 +82,7 @@ class Joined:
         self.nodes, self.walks = np.split(node, borders), np.split(walk * WALK_S_PER_M, borders)
 
     def nearest(self, arcs: csr_array) -> np.ndarray:
-        """Give the first group's minutes to the nearest of the second, from one added node before them all."""
+        """Give the first group's minutes to the nearest of the second, searching from one added node."""
         size, sites = arcs.shape[0], self.nodes[1]
         inbound = arcs.T.tocsr()
         parts = zip(

@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from roadgraph.core.arrays import Array
+from roadgraph.core.arrays import Array, in_bulk
 from roadgraph.core.crs import metric_crs, reproject
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.files import FilePath, atomic, existing
@@ -30,6 +30,7 @@ _MAX_PICKLE_BYTES, _MAX_LINKS = 200_000_000, 10_000_000
 _ROLE = r"(?:pred(?:iction|icted)?|prop(?:osal)?|gt|truth|labels?|mask|graph|roads?)"
 
 
+@in_bulk()
 def read_graph_pickle(
     path: FilePath, *, layout: Layout = "cityscale", resolution_m: float = 1.0
 ) -> RoadGraph:
@@ -68,6 +69,7 @@ def read_graph_pickle(
     return _from_segments(xy.reshape(-1, 2, 2), {}, None, file.name)
 
 
+@in_bulk()
 def write_graph_pickle(
     graph: RoadGraph,
     path: FilePath,

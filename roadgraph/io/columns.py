@@ -22,6 +22,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import shapely
 
+from roadgraph.core.arrays import in_bulk
 from roadgraph.core.errors import warn
 
 _STORED_AS = {"b": pa.bool_(), "i": pa.int64(), "u": pa.int64(), "f": pa.float64()}
@@ -124,6 +125,7 @@ def pack_table(table: gpd.GeoDataFrame) -> tuple[pa.Table, list[dict[str, Any]]]
     return pa.table(fields), notes
 
 
+@in_bulk()
 def unpack_table(stored: pa.Table, notes: list[dict[str, Any]], crs: Any) -> gpd.GeoDataFrame:
     """Undo `pack_table`. Columns that another program has since added are read as they are."""
     noted = {note["field"]: note for note in notes}

@@ -1,15 +1,16 @@
-"""Files for other programs: GeoJSON, GraphML, pgRouting and OpenStreetMap."""
+"""Files for other programs: GeoJSON, pgRouting and OpenStreetMap."""
 
 import io
 import json
 import re
-import warnings
 from pathlib import Path
 from typing import Any
 
 import geopandas as gpd
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 import pyogrio
 import shapely
 
@@ -20,8 +21,8 @@ from roadgraph.core.files import atomic
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.layers import PLAIN_LAYER
 from roadgraph.core.speeds import edge_speeds, first_text, stated_kph
-from roadgraph.io.networks import from_networkx, highway_classes, plain, to_networkx
-from roadgraph.io.vectors import unknown_units
+from roadgraph.io.networks import highway_classes, plain
+from roadgraph.io.saved import quiet_gdal
 
 NOT_IN_XML = re.compile("[\x00-\x08\x0b\x0c\x0e-\x1f\ud800-\udfff\ufffe\uffff]")
 _NOT_IN_OPL = re.compile(r"[\x00-\x20,=@%\x7f]")
@@ -35,8 +36,7 @@ def write_geojson(graph: RoadGraph, path: Path) -> None:
     if graph.crs is None:
         warn(f"The graph has no coordinate system, so {path.name} is in metres; a GIS will expect degrees.")
     text = io.BytesIO()  # GDAL can close a file on a full disk without an error.
-    with atomic(path) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided|NaN of Infinity value")
+    with atomic(path) as draft, quiet_gdal():
         pyogrio.write_dataframe(
             edges if graph.crs is None else edges.to_crs(WGS84),
             text,
@@ -46,35 +46,6 @@ def write_geojson(graph: RoadGraph, path: Path) -> None:
             layer_options={} if graph.crs is None else {"RFC7946": "YES"},
         )
         draft.write_bytes(text.getbuffer())
-
-
-def write_graphml(graph: RoadGraph, path: Path) -> None:
-    """Write `to_networkx` as osmnx does: every value is text, so ``osmnx.load_graphml`` opens it."""
-    import networkx as nx
-
-    network = to_networkx(graph)
-    for *_, facts in (*network.nodes(data=True), *network.edges(data=True)):
-        texts = {NOT_IN_XML.sub("", str(k)): NOT_IN_XML.sub("", str(v)) for k, v in facts.items()}
-        facts.clear()
-        facts.update(texts)
-    network.graph["simplified"] = "True"
-    with atomic(path) as draft:
-        nx.write_graphml(network, draft)
-
-
-def read_graphml(path: Path) -> RoadGraph:
-    """Read GraphML from `write_graphml` or osmnx. Users' own columns come back as text."""
-    import networkx as nx
-    import osmnx
-
-    numeric = dict.fromkeys(["width_m", "confidence", "p_high", "p_medium", "p_low"], float)
-    try:
-        network = osmnx.load_graphml(path, edge_dtypes={"edge_id": int, **numeric})
-    except nx.NetworkXError as error:
-        raise InputError(f"Cannot read {path} as GraphML: {error}") from error
-    if not network.graph.get("crs"):
-        raise unknown_units(path, "`from_networkx` with the loaded graph")
-    return from_networkx(network)
 
 
 def write_pgrouting(graph: RoadGraph, path: Path) -> None:
@@ -100,13 +71,20 @@ def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Write a table without its index, so that no spreadsheet takes text in it for a formula."""
 
     def guarded(text: pd.Series) -> pd.Series:
-        risky = text.str.match(r"\s*[=+\-@]|[\t\r]") & pd.to_numeric(text, errors="coerce").isna()
-        return text.mask(risky, "'" + text)
+        risky = text[text.str.match(r"\s*[=+\-@]|[\t\r]")]
+        if len(risky):
+            text = text.mask(text.isin(risky[pd.to_numeric(risky, errors="coerce").isna()]), "'" + text)
+        return text
 
-    texts = {name: guarded(cells.astype("str")) for name, cells in table.items() if cells.dtype.kind in "OSU"}
-    table = pd.DataFrame({name: texts.get(name, cells) for name, cells in table.items()})
+    columns = [
+        cells
+        if cells.dtype.kind in "biuf" and not isinstance(cells.dtype, pd.SparseDtype)
+        else guarded(cells.astype("str"))
+        for _, cells in table.items()
+    ]
+    names = guarded(pd.Series(table.columns).astype("str")).tolist()
     with atomic(path) as draft:
-        table.to_csv(draft, index=False, header=guarded(pd.Series(table.columns).astype("str")).tolist())
+        pyarrow.csv.write_csv(pa.table([pa.array(cells) for cells in columns], names), draft)
 
 
 def _flat(edges: pd.DataFrame, reserved: tuple[str, ...]) -> pd.DataFrame:
@@ -181,8 +159,10 @@ def _osm_tags(graph: RoadGraph) -> Array:
     )
     spelled = pd.Series(np.where(edges["oneway"], "oneway=yes", "oneway=no"), edges.index, "str")
     for key in TAGS:
+        if key not in edges or edges[key].isna().all():
+            continue
         values = first_text(edges, key).replace({"True": "yes", "False": "no"})
-        if key in edges and edges[key].dtype.kind == "f":
+        if edges[key].dtype.kind == "f":
             values = values.str.removesuffix(".0")
         spelled += (
             values.map({v: f",{key}={escaped(v)}" for v in values.dropna().unique()}).astype("str").fillna("")

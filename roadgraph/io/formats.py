@@ -4,12 +4,14 @@ import os
 from pathlib import Path
 from typing import Any
 
+from shapely.errors import ShapelyError
+
 from roadgraph.core.edits import Edits
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, check_output, existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.layers import PARQUET_ENDINGS
-from roadgraph.io import exports, saved
+from roadgraph.io import exports, graphml, saved
 from roadgraph.io.networks import from_networkx
 from roadgraph.io.vectors import from_lines
 
@@ -19,7 +21,7 @@ _WRITERS = {
     **dict.fromkeys(PARQUET_ENDINGS, saved.write_geoparquet),
     ".geojson": exports.write_geojson,
     ".json": exports.write_geojson,
-    ".graphml": exports.write_graphml,
+    ".graphml": graphml.write_graphml,
     ".csv": exports.write_pgrouting,
     ".pbf": exports.write_osm,
     ".osm": exports.write_osm,
@@ -79,10 +81,10 @@ def read(path: FilePath) -> RoadGraph:
         elif name.endswith(PARQUET_ENDINGS):
             graph = saved.read_geoparquet(path)
         elif name.endswith(".graphml"):
-            graph = exports.read_graphml(path)
+            graph = graphml.read_graphml(path)
     except InputError:
         raise
-    except (RuntimeError, ValueError, LookupError, TypeError, OSError, SyntaxError) as error:
+    except (RuntimeError, ValueError, LookupError, TypeError, OSError, SyntaxError, ShapelyError) as error:
         raise InputError(f"Cannot read {path}, which may be damaged: {str(error).split(';')[0]}") from error
     return from_lines(path) if graph is None else graph
 

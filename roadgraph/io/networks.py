@@ -1,6 +1,7 @@
 """Exchange with networkx, and so with osmnx, momepy and sknw."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from typing import Any
 
 import geopandas as gpd
@@ -8,8 +9,16 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from roadgraph.core.arrays import Array
-from roadgraph.core.crs import as_crs, is_local, metric_crs, refuse_degrees, reproject, reproject_area
+from roadgraph.core.arrays import Array, in_bulk, offsets_of
+from roadgraph.core.crs import (
+    LOCAL,
+    PART_TOLERANCE,
+    as_crs,
+    metric_crs,
+    refuse_degrees,
+    reproject,
+    reproject_area,
+)
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.grades import grades_from_highway
 from roadgraph.core.graph import RoadGraph
@@ -30,6 +39,7 @@ def highway_classes(edges: pd.DataFrame) -> pd.Series:
     return known["highway"].where(known["highway"].notna(), standing)
 
 
+@in_bulk()
 def to_networkx(graph: RoadGraph, *, profile: str | Profile = "drive") -> Any:
     """Export as a ``MultiDiGraph`` that osmnx can measure, route on and plot.
 
@@ -45,33 +55,8 @@ def to_networkx(graph: RoadGraph, *, profile: str | Profile = "drive") -> Any:
     """
     import networkx as nx
 
-    edges, kph = graph.edges, edge_speeds(graph, profile)
-    ids = edges.index.to_series()
-    osmid = edges.get("osmid", ids)
-    if osmid.dtype != np.int64:
-        osmid = (
-            osmid.astype(object)
-            .where(osmid.notna(), ids)
-            .map(lambda v: int(v) if isinstance(v, float) else v)
-        )
-    arcs = _set_aside(edges, _ARC_FACTS).assign(
-        edge_id=ids,
-        osmid=osmid,
-        highway=highway_classes(edges).infer_objects(),
-        length=edges["length_m"],
-        speed_kph=kph,
-        travel_time=(edges["length_m"] * 3.6 / kph).fillna(np.inf),
-        oneway=one_way(edges, as_profile(profile)),
-        reversed=False,
-    )
-    nodes = _set_aside(graph.nodes, ("x", "y", "street_count")).drop(columns="geometry")
-    nodes = nodes.assign(x=graph.xy[:, 0], y=graph.xy[:, 1], street_count=graph.degree)
-
-    network = nx.MultiDiGraph(
-        crs=PLAIN_FRAME if graph.crs is None else graph.crs.to_string(), simplified=True
-    )
-    if graph.footprint is not None:
-        network.graph["footprint"] = graph.footprint.wkt
+    facts, nodes, arcs = network_tables(graph, as_profile(profile))
+    network = nx.MultiDiGraph(**facts)
     network.add_nodes_from(nodes.index.tolist())
     _fill(list(network.nodes.values()), nodes)
 
@@ -84,14 +69,41 @@ def to_networkx(graph: RoadGraph, *, profile: str | Profile = "drive") -> Any:
         backwards.append(None if oneway else new_arc(v, u))
     _fill(forwards, arcs.drop(columns=["u", "v"]))
     for facts, back, line in zip(
-        forwards, backwards, shapely.reverse(edges.geometry.to_numpy()), strict=True
+        forwards, backwards, shapely.reverse(arcs["geometry"].to_numpy()), strict=True
     ):
         if back is not None:
             back.update(facts, reversed=True, geometry=line)
     return network
 
 
-def _set_aside(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
+def network_tables(graph: RoadGraph, profile: Profile) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]:
+    """Give what osmnx expects of the whole graph, of each node, and of each road's forward arc."""
+    edges, kph = graph.edges, edge_speeds(graph, profile)
+    ids = edges.index.to_series()
+    osmid = edges.get("osmid", ids)
+    if osmid.dtype != np.int64:
+        osmid = (
+            osmid.astype(object)
+            .where(osmid.notna(), ids)
+            .map(lambda v: int(v) if isinstance(v, float) else v)
+        )
+    arcs = set_aside(edges, _ARC_FACTS).assign(
+        edge_id=ids,
+        osmid=osmid,
+        highway=highway_classes(edges).infer_objects(),
+        length=edges["length_m"],
+        speed_kph=kph,
+        travel_time=(edges["length_m"] * 3.6 / kph).fillna(np.inf),
+        oneway=one_way(edges, profile),
+        reversed=False,
+    )
+    nodes = set_aside(graph.nodes, ("x", "y", "street_count")).drop(columns="geometry")
+    nodes = nodes.assign(x=graph.xy[:, 0], y=graph.xy[:, 1], street_count=graph.degree)
+    facts = {"crs": PLAIN_FRAME if graph.crs is None else graph.crs.to_string(), "simplified": True}
+    return facts | ({} if graph.footprint is None else {"footprint": graph.footprint.wkt}), nodes, arcs
+
+
+def set_aside(table: pd.DataFrame, names: tuple[str, ...]) -> pd.DataFrame:
     """Keep users' columns whose names osmnx gives another meaning."""
     return pd.DataFrame(table).rename(columns={name: f"source_{name}" for name in names})
 
@@ -113,6 +125,7 @@ def plain(cell: Any) -> Any:
     return [plain(item) for item in cell] if isinstance(cell, list) else cell
 
 
+@in_bulk()
 def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
     """Import any networkx graph whose nodes have places. Reciprocal arcs become one two-way road.
 
@@ -131,37 +144,54 @@ def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
     >>> from_networkx(arcs).edges.oneway.tolist()
     [False, True]
     """
-    declared = network.graph.get("crs")
-    source = as_crs(crs if crs is not None or declared == PLAIN_FRAME else declared)
     xy = np.array([_place(*node) for node in network.nodes(data=True)], np.float64).reshape(-1, 2)
     position = {label: i for i, label in enumerate(network)}
+    nodes = _table([facts for _, facts in network.nodes(data=True)])
     arcs = list(network.edges(data=True))
     ends = np.array([(position[u], position[v]) for u, v, _ in arcs], np.int64).reshape(-1, 2)
     table = _table([facts for *_, facts in arcs])
-    lines, backwards = _arc_lines(table.pop("geometry") if "geometry" in table else None, xy, ends)
-    flagged = (
-        table["oneway"].isin([True, "yes", "True"]).to_numpy()
-        if "oneway" in table
-        else np.zeros(len(ends), bool)
-    )
-    if not network.is_directed():  # Then only osmnx's `from`, or else the line, tells the direction.
-        turn = (table["from"] != [u for u, *_ in arcs]).to_numpy() if "from" in table else backwards
-        ends[turn], backwards = ends[turn, ::-1], backwards ^ turn
-    lines = lines.take(np.arange(len(lines)), backwards).with_ends(xy[ends[:, 0]], xy[ends[:, 1]])
-    keep, oneway = (
-        _pair_arcs(lines, ends, flagged, table)
-        if network.is_directed()
-        else (np.ones(len(ends), bool), flagged)
-    )
+    lines = arc_lines(table.pop("geometry") if "geometry" in table else None, xy, ends)
+    nodes = nodes.set_axis(pd.Index(list(network), tupleize_cols=False))
+    facts = network.graph | ({} if crs is None else {"crs": crs})
+    return graph_of_arcs(nodes, xy, ends, lines, table, network.is_directed(), facts)
 
-    if source is None and declared is None and not is_local(crs):
+
+def graph_of_arcs(
+    nodes: pd.DataFrame,
+    xy: Array,
+    ends: Array,
+    lines: Lines,
+    table: pd.DataFrame,
+    is_directed: bool,
+    facts: Mapping[str, Any],
+) -> RoadGraph:
+    """Build a graph from a network in tables.
+
+    `nodes` is indexed by their labels, and `ends` holds positions among them. Each arc has a row of `table`
+    and a line, which may be drawn from either end. `facts` may hold a ``crs`` and a ``footprint``.
+    """
+    declared = facts.get("crs")
+    if declared is None:
         refuse_degrees(lines.coords, lines.segments())
-    target = metric_crs(source, xy)
-    nodes = _node_table(network, shapely.points(reproject(xy, source, target)), target)
+    source = None if isinstance(declared, str) and declared == PLAIN_FRAME else as_crs(declared)
+    tips = np.stack([lines.first, lines.last], axis=1)
+    gap, turned_gap = (np.linalg.norm(t - xy[ends], axis=2).sum(axis=1) for t in (tips, tips[:, ::-1]))
+    backwards, keep = turned_gap < gap, np.ones(len(ends), bool)
+    oneway = table["oneway"].isin([True, "yes", "True"]).to_numpy() if "oneway" in table else ~keep
+    if not is_directed:  # Then only osmnx's `from`, or else the line, tells the direction.
+        turn = (
+            table["from"].to_numpy() != nodes.index.to_numpy()[ends[:, 0]] if "from" in table else backwards
+        )
+        ends, backwards = np.where(turn[:, None], ends[:, ::-1], ends), backwards ^ turn
+    lines = lines.take(np.arange(len(lines)), backwards).with_ends(xy[ends[:, 0]], xy[ends[:, 1]])
+    if is_directed:
+        keep, oneway = _pair_arcs(lines, ends, oneway, table)
+
+    target, footprint = metric_crs(source, xy), facts.get("footprint")
+    nodes = _node_table(nodes, shapely.points(reproject(xy, source, target)), target)
     lines = Lines(reproject(lines.coords, source, target), lines.offsets).take(keep)
     u, v = nodes.index.to_numpy()[ends[keep]].T
     edges = _edge_table(table[keep]).assign(u=u, v=v, oneway=oneway[keep])
-    footprint = network.graph.get("footprint")
     return RoadGraph(
         nodes,
         gpd.GeoDataFrame(edges, geometry=gpd.array.GeometryArray(lines.to_shapely(), target)),
@@ -169,6 +199,7 @@ def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
         if isinstance(footprint, str)
         else None,
         meta={"source": "networkx"},
+        scale_tolerance=PART_TOLERANCE,
     )
 
 
@@ -190,17 +221,15 @@ def _table(records: list[dict[Any, Any]]) -> pd.DataFrame:
     return table
 
 
-def _arc_lines(shapes: pd.Series | None, xy: Array, ends: Array) -> tuple[Lines, Array]:
-    """Give each arc its line, and mark the lines that are drawn from its second node."""
-    lines = Lines.straight(xy[ends[:, 0]], xy[ends[:, 1]])
-    if shapes is not None:
-        drawn = np.where(shapes.notna(), shapes.to_numpy(object), lines.to_shapely())
-        if not shapely.is_geometry(drawn).all() or (shapely.get_num_points(drawn) < 2).any():
-            raise InputError("Each edge's geometry must be one shapely LineString.")
-        lines = Lines.from_shapely(drawn)
-    tips = np.stack([lines.first, lines.last], axis=1)
-    gap, turned_gap = (np.linalg.norm(t - xy[ends], axis=2).sum(axis=1) for t in (tips, tips[:, ::-1]))
-    return lines, turned_gap < gap
+def arc_lines(shapes: pd.Series | None, xy: Array, ends: Array) -> Lines:
+    """Give each arc its shape, or else a straight line."""
+    if shapes is None:
+        return Lines.straight(xy[ends[:, 0]], xy[ends[:, 1]])
+    drawn, bare = shapes.to_numpy(object, copy=True), shapes.isna().to_numpy()
+    drawn[bare] = arc_lines(None, xy, ends[bare]).to_shapely()
+    if not shapely.is_geometry(drawn).all() or (shapely.get_num_points(drawn) < 2).any():
+        raise InputError("Each edge's geometry must be one shapely LineString.")
+    return Lines.from_shapely(drawn)
 
 
 def _pair_arcs(lines: Lines, ends: Array, flagged: Array, table: pd.DataFrame) -> tuple[Array, Array]:
@@ -221,12 +250,11 @@ def _pair_arcs(lines: Lines, ends: Array, flagged: Array, table: pd.DataFrame) -
     return keep, single
 
 
-def _node_table(network: Any, points: Array, crs: Any) -> gpd.GeoDataFrame:
-    table = _table([facts for _, facts in network.nodes(data=True)])
+def _node_table(table: pd.DataFrame, points: Array, crs: Any) -> gpd.GeoDataFrame:
     table = table.drop(columns=["x", "y", "pos", "street_count", "geometry"], errors="ignore")
     table = table.rename(columns={f"source_{name}": name for name in ("x", "y", "street_count")})
-    labels = pd.Index(list(network), tupleize_cols=False)
-    table = table.set_axis(labels) if labels.dtype.kind == "i" else table.assign(source_id=labels)
+    if table.index.dtype.kind != "i":
+        table = table.assign(source_id=table.index).reset_index(drop=True)
     return gpd.GeoDataFrame(table, geometry=gpd.array.GeometryArray(points, crs))
 
 
@@ -256,8 +284,6 @@ def from_sknw(
     transform, crs
         The raster's affine transform and coordinate system, for one that has them.
     """
-    import networkx as nx
-
     require_positive(resolution_m=resolution_m)
     if (resolution_m is None) == (transform is None):
         raise InputError("Give either resolution_m, or the raster's transform and crs.")
@@ -265,12 +291,16 @@ def from_sknw(
         tuple(transform)[:6] if resolution_m is None else (resolution_m, 0, 0, 0, -resolution_m, 0)
     )
 
-    def place(pixels: Any) -> Array:
-        xy: Array = (np.asarray(pixels, np.float64) + 0.5) @ np.array([[b, e], [a, d]]) + (c, f)
-        return xy
+    def place(pixels: list[Array]) -> Array:
+        row, column = np.vstack([np.empty((0, 2)), *pixels]).T + 0.5
+        return np.column_stack([a * column + b * row + c, d * column + e * row + f])
 
-    placed = nx.MultiGraph(crs=None if resolution_m is None else PLAIN_FRAME)
-    placed.add_nodes_from((node, {"pos": place(pixel)}) for node, pixel in network.nodes(data="o"))
-    for u, v, pixels in network.edges(data="pts"):
-        placed.add_edge(u, v, geometry=shapely.linestrings(place(pixels)), origin="mask")
-    return from_networkx(placed, crs).replace(meta={"source": "sknw"})
+    nodes, edges = pd.DataFrame(index=list(network)), list(network.edges(data="pts"))
+    ends = nodes.index.get_indexer([node for edge in edges for node in edge[:2]]).reshape(-1, 2)
+    lines = Lines(place([pixels for *_, pixels in edges]), offsets_of([len(pixels) for *_, pixels in edges]))
+    xy, table = (
+        place([pixel for _, pixel in network.nodes(data="o")]),
+        pd.DataFrame({"origin": ["mask"] * len(edges)}),
+    )
+    facts = {"crs": LOCAL if crs is None and transform is None else crs}
+    return graph_of_arcs(nodes, xy, ends, lines, table, False, facts).replace(meta={"source": "sknw"})

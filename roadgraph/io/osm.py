@@ -8,8 +8,9 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from roadgraph.core.arrays import Array, offsets_of, run_starts
+from roadgraph.core.arrays import Array, in_bulk, offsets_of, run_starts
 from roadgraph.core.crs import (
+    PART_TOLERANCE,
     WGS84,
     as_area,
     as_crs,
@@ -158,6 +159,7 @@ def _bounded(graph: RoadGraph, bounds: Any) -> RoadGraph:
     return graph.replace(footprint=covered) if covered.area else graph
 
 
+@in_bulk()
 def _graph_of(
     ways: Ways, area: Any, grades: Mapping[str, str], crs: Any, roads: str | Collection[str]
 ) -> RoadGraph:
@@ -201,7 +203,7 @@ def _graph_of(
         geometry=gpd.array.GeometryArray(lines.to_shapely(), crs),
     )
     meta = {"source": "osm", "credit": CREDIT, "roads": roads if isinstance(roads, str) else list(roads)}
-    graph = RoadGraph(nodes.set_axis(ids), edges, meta=meta)
+    graph = RoadGraph(nodes.set_axis(ids), edges, meta=meta, scale_tolerance=PART_TOLERANCE)
     return graph if area is None else graph.clip(area)
 
 

@@ -50,13 +50,12 @@ class Ways:
 
 def read_ways(path: Path, *, highways: Collection[str] | None, keys: Collection[str] | None) -> Ways:
     """Read the ways whose ``highway`` is in `highways`, with the tags in `keys` (None: all)."""
-    with tempfile.TemporaryDirectory(prefix="roadgraph-") as folder:
-        text = Path(folder, "ways.opl")
-        try:
-            _write_opl(path, text, highways)
-        except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
-            raise InputError(f"Cannot read {path} as OpenStreetMap data: {error}") from error
-        ways = _parse_opl(text, keys)
+    try:
+        ways = _filtered_ways(path, highways, keys, [_node_places(path)])
+        if len(ways.node) and np.isnan(ways.lonlat).mean() > 0.1 and _has_placed_ways(path):
+            ways = _filtered_ways(path, highways, keys, [])
+    except (RuntimeError, ValueError, osmium.InvalidLocationError) as error:
+        raise InputError(f"Cannot read {path} as OpenStreetMap data: {error}") from error
     if (ways.node < 0).any():
         _locate_new_nodes(path, ways)
     if len(ways.node) and np.isnan(ways.lonlat).all():
@@ -100,22 +99,41 @@ def _source(path: Path) -> osmium.io.File:
     )
 
 
-def _write_opl(path: Path, text: Path, highways: Collection[str] | None) -> None:
+def _node_places(path: Path) -> osmium.NodeLocationsForWays:
+    """Index the nodes in a pass of their own, because Overpass can put ways before them."""
     places = osmium.NodeLocationsForWays(osmium.index.create_map("flex_mem"))
     places.ignore_errors()
+    with osmium.io.Reader(_source(path), osmium.osm.NODE) as reader:
+        if reader.header().has_multiple_object_versions:
+            raise ValueError("it holds history or changes; take one date from it with `osmium time-filter`")
+        osmium.apply(reader, places)
+    return places
+
+
+def _has_placed_ways(path: Path) -> bool:
+    """Say whether ways carry their places, as after ``out geom`` or ``osmium add-locations-to-ways``."""
+    for way in osmium.FileProcessor(_source(path), osmium.osm.WAY):
+        if isinstance(way, osmium.osm.Way) and len(way.nodes):
+            return any(node.location.valid() for node in way.nodes)
+    return False
+
+
+def _filtered_ways(
+    path: Path, highways: Collection[str] | None, keys: Collection[str] | None, handlers: list[Any]
+) -> Ways:
     wanted: osmium.BaseFilter = (
         osmium.filter.KeyFilter("highway")
         if highways is None
         else osmium.filter.TagFilter(*(("highway", value) for value in highways))
     )
-    # Two passes, because Overpass can put ways before their nodes.
-    with osmium.io.Reader(_source(path), osmium.osm.NODE) as reader:
-        osmium.apply(reader, places)
-    with (
-        osmium.io.Reader(_source(path), osmium.osm.WAY) as reader,
-        osm_writer(text, _OPL, osmium.io.Header()) as writer,
-    ):
-        osmium.apply(reader, wanted, places, writer)
+    with tempfile.TemporaryDirectory(prefix="roadgraph-") as folder:
+        text = Path(folder, "ways.opl")
+        with (
+            osmium.io.Reader(_source(path), osmium.osm.WAY) as reader,
+            osm_writer(text, _OPL, osmium.io.Header()) as writer,
+        ):
+            osmium.apply(reader, wanted, *handlers, writer)
+        return _parse_opl(text, keys)
 
 
 def _parse_opl(text: Path, keys: Collection[str] | None) -> Ways:

@@ -3,8 +3,10 @@
 import base64
 import json
 import shutil
+import threading
 import warnings
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pyogrio
 
-from roadgraph.core.crs import as_crs, reproject_area
+from roadgraph.core.crs import PART_TOLERANCE, as_crs, reproject_area
 from roadgraph.core.errors import InputError
 from roadgraph.core.files import FilePath, atomic
 from roadgraph.core.graph import RoadGraph
@@ -21,6 +23,7 @@ from roadgraph.io.columns import loads, pack_table, to_json, unpack_table
 
 FORMAT_VERSION = 1
 _KEY = "roadgraph"
+_GDAL_SETTINGS, _SYNC = threading.Lock(), "OGR_SQLITE_SYNCHRONOUS"
 _MAX_FIELDS = 1990  # SQLite holds 2,000 columns.
 _FOOTER_CHUNK = 1 << 24  # Parquet readers refuse any one footer entry of 100 MB.
 
@@ -55,8 +58,7 @@ def write_layers(
     log = path.with_name(path.name + "-wal")
     if path.exists() and log.exists() and log.stat().st_size:
         raise InputError(f"Another program is editing {path}; close it there first.")
-    with atomic(path) as draft, warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "'crs' was not provided|.*non conformant file extension")
+    with atomic(path) as draft, quiet_gdal():
         if path.is_file():
             shutil.copy(path, draft)
         for layer, (table, kind, metadata) in layers.items():
@@ -80,19 +82,35 @@ def write_layers(
                 raise OSError(f"Cannot write {path}; the disk may be full.")
 
 
+@contextmanager
+def quiet_gdal() -> Iterator[None]:
+    """Write a draft without needless warnings, or SQLite's syncs: `atomic` syncs once, at the end."""
+    with _GDAL_SETTINGS, warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "'crs' was not provided|.*non conformant file ext|NaN of Infinity")
+        before = pyogrio.get_gdal_config_option(_SYNC)
+        pyogrio.set_gdal_config_options({_SYNC: False})
+        try:
+            yield
+        finally:
+            pyogrio.set_gdal_config_options({_SYNC: before})
+
+
 def read_geopackage(path: Path) -> RoadGraph | None:
     """Read a saved graph, or give None if the file is not one."""
-    layers = set(pyogrio.list_layers(path)[:, 0])
-    if layers == {"edits"}:
-        raise InputError(f"{path.name} holds edits, not a graph; open it with `read_edits`.")
-    if not {"nodes", "edges"} <= layers:
+    try:
+        info = pyogrio.read_info(path, layer="edges")
+    except pyogrio.errors.DataLayerError:
+        if pyogrio.list_layers(path)[:, 0].tolist() == ["edits"]:
+            raise InputError(f"{path.name} holds edits, not a graph; open it with `read_edits`.") from None
         return None
-    info = pyogrio.read_info(path, layer="edges")
     if _KEY not in (info["layer_metadata"] or {}):
         return None
     header, tables = _header(info["layer_metadata"][_KEY], path), {}
     for layer in ("nodes", "edges"):
-        about, table = pyogrio.read_arrow(path, layer=layer)
+        try:
+            about, table = pyogrio.read_arrow(path, layer=layer)
+        except pyogrio.errors.DataLayerError:  # A GIS has copied the edges alone, with their metadata.
+            return None
         shapes = table[about["geometry_name"]].cast(pa.binary())
         tables[layer] = table.drop_columns(about["geometry_name"]).append_column("geometry", shapes)
     return _unpack(tables, header, info["crs"])
@@ -107,7 +125,8 @@ def write_geoparquet(graph: RoadGraph, path: Path) -> None:
         "crs": graph.crs and graph.crs.to_json_dict(),
     }
     if not graph.is_empty and not graph.edges.has_z.any():
-        column |= {"geometry_types": ["LineString"], "bbox": graph.edges.total_bounds.tolist()}
+        x, y = graph.lines.coords.T
+        column |= {"geometry_types": ["LineString"], "bbox": [x.min(), y.min(), x.max(), y.max()]}
     geo = {"version": "1.1.0", "primary_column": "geometry", "columns": {"geometry": column}}
     edges = tables["edges"].replace_schema_metadata({"geo": json.dumps(geo)})
     buffer = pa.BufferOutputStream()
@@ -134,14 +153,15 @@ def read_geoparquet(path: Path) -> RoadGraph | None:
 
 
 def _pack(graph: RoadGraph) -> tuple[dict[str, pa.Table], str]:
-    (nodes, node_notes), (edges, edge_notes) = pack_table(graph.nodes), pack_table(graph.edges)
+    points = graph.nodes
+    (nodes, node_notes), (edges, edge_notes) = pack_table(points), pack_table(graph.edges)
     header = {
         "format_version": FORMAT_VERSION,
         "crs": graph.crs and graph.crs.srs,
         "footprint": graph.footprint,
         "meta": graph.meta,
         "columns": {"nodes": node_notes, "edges": edge_notes},
-        "node_geometry_at": graph.nodes.columns.get_loc("geometry"),
+        "node_geometry_at": points.columns.get_loc("geometry"),
     }
     return {"nodes": nodes, "edges": edges}, json.dumps(to_json(header))
 
@@ -164,4 +184,5 @@ def _unpack(tables: dict[str, pa.Table], header: Any, crs: Any) -> RoadGraph:
     nodes, edges = (unpack_table(tables[name], header["columns"][name], crs) for name in ("nodes", "edges"))
     order = list(nodes.columns[:-1])
     order.insert(header["node_geometry_at"], "geometry")
-    return RoadGraph(nodes[order], edges, footprint=footprint, meta=header["meta"])
+    nodes = nodes if order[-1] == "geometry" else nodes[order]
+    return RoadGraph(nodes, edges, footprint=footprint, meta=header["meta"], scale_tolerance=PART_TOLERANCE)

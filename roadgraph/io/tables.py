@@ -90,10 +90,11 @@ def find_column(table: pd.DataFrame, *names: str) -> Hashable | None:
     >>> find_column(pd.DataFrame(columns=["Name", "Longitude (deg)"]), "lon", "longitude")
     'Longitude (deg)'
     """
+    labels: list[Hashable] = table.columns.tolist()
+    spelled = {_plain(label): label for label in reversed(labels)}
     for name in names:
-        found: list[Hashable] = [c for c in table.columns if _plain(c) == _plain(name)]
-        if found:
-            return name if name in found else found[0]
+        if (found := spelled.get(_plain(name))) is not None:
+            return name if name in labels else found
     return None
 
 

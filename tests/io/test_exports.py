@@ -96,6 +96,49 @@ def test_unknown_endings_and_folders_are_refused(tmp_path):
 def test_damaged_graphml_is_named(tmp_path):
     path = tmp_path / "a.graphml"
     rg.write(rg.sample(), path)
-    path.write_text(path.read_text("utf-8").replace('<key id="d2"', '<key id="x"'), "utf-8")
+    path.write_text(path.read_text("utf-8").replace('<key id="e2"', '<key id="x"'), "utf-8")
     with pytest.raises(rg.InputError, match="as GraphML"):
         rg.read(path)
+
+
+def test_graphml_keeps_types_and_gives_osmnx_what_to_networkx_does(tmp_path):
+    own = {"trips": [3, 4] * 3, "paved": True, "share": 1 / 3, "grade": "steep", "id": "A", "note": "a\r\nb"}
+    graph = village().assign(**own)
+    rg.write(graph, tmp_path / "g.graphml")
+    found = rg.read(tmp_path / "g.graphml")
+    assert found.fingerprint == graph.fingerprint
+    pd.testing.assert_frame_equal(found.edges[list(own)], graph.edges[list(own)])
+    assert found.edges.tags[10] == ["x", "y"]
+    loaded, direct = osmnx.load_graphml(tmp_path / "g.graphml"), rg.to_networkx(graph)
+    for name in ("travel_time", "geometry", "reversed", "name"):
+        assert list(loaded.edges(keys=True, data=name)) == list(direct.edges(keys=True, data=name))
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_graphml_from_osmnx_is_read_as_osmnx_reads_it(tmp_path, directed):
+    rg.write(rg.sample(), tmp_path / "g.osm")
+    network = osmnx.graph_from_xml(tmp_path / "g.osm")
+    network = network if directed else osmnx.convert.to_undirected(network)
+    osmnx.save_graphml(network, tmp_path / "g.graphml")
+    found, expected = rg.read(tmp_path / "g.graphml"), rg.from_networkx(network)
+    assert found.fingerprint == expected.fingerprint
+    for name in ("oneway", "osmid", "maxspeed", "road_grade"):
+        assert found.edges[name].dropna().tolist() == expected.edges[name].dropna().tolist()
+
+
+def test_graphml_with_typed_keys_defaults_and_text_ids(tmp_path):
+    text = """<graphml xmlns="http://graphml.graphdrawing.org/xmlns">
+      <key id="c" for="graph" attr.name="crs" attr.type="string"/>
+      <key id="x" for="node" attr.name="x" attr.type="double"/>
+      <key id="y" for="node" attr.name="y" attr.type="double"><default>50</default></key>
+      <key id="id" for="edge" attr.name="oneway" attr.type="boolean"><default>true</default></key>
+      <graph edgedefault="undirected"><data key="c">EPSG:4326</data>
+        <edge id="e" source="n1" target="n0"/>
+        <node id="n0"><data key="x">10</data></node><node id="n1"><data key="x">10.01</data></node>
+      </graph></graphml>"""
+    (tmp_path / "g.graphml").write_text(text)
+    edges = rg.read(tmp_path / "g.graphml").edges
+    assert edges.loc[0, ["u", "v", "oneway", "length_m"]].tolist() == [1, 0, True, pytest.approx(717, abs=1)]
+    (tmp_path / "g.graphml").write_text(text.replace("EPSG:4326", ""))
+    with pytest.raises(rg.InputError, match="no coordinate system"):
+        rg.read(tmp_path / "g.graphml")

@@ -2,6 +2,7 @@ import bz2
 import socket
 
 import numpy as np
+import osmium
 import osmnx
 import pandas as pd
 import pytest
@@ -149,3 +150,19 @@ def test_a_download_gives_the_graph_that_the_file_would(load, monkeypatch):
     pd.testing.assert_frame_equal(fetched, filed)
     assert "motorway|trunk" in queries[0]
     assert (osmnx.settings.useful_tags_way, osmnx.settings.all_oneway) == (before, False)
+
+
+@pytest.mark.parametrize("kind", ["pbf", "osm"])
+def test_places_stored_on_the_ways_are_read(tmp_path, kind):
+    path = tmp_path / f"placed.{kind}"
+    with osmium.SimpleWriter(osmium.io.File(str(path), f"{kind},locations_on_ways=true")) as writer:
+        for item in osmium.FileProcessor(SAMPLE_FILE).with_locations():
+            if not item.is_node() or item.id % 2:
+                writer.add(item)
+    assert rg.from_osm(path).fingerprint == rg.sample().fingerprint
+
+
+def test_a_file_of_changes_is_not_taken_for_a_map(load):
+    changes = xml(([1, 2], {})).replace('<osm version="0.6">', '<osmChange version="0.6"><modify>')
+    with pytest.raises(rg.InputError, match="history or changes"):
+        load(changes.replace("</osm>", "</modify></osmChange>"))
