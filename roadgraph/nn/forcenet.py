@@ -195,8 +195,17 @@ class FrequencyEnhancement(nn.Module):
             response = torch.complex(
                 self.real(spectrum.real, frequencies), self.imaginary(spectrum.imag, frequencies)
             )
-            filtered: Tensor = torch.fft.irfft2(spectrum * response, (height, width), norm="ortho")
+            filtered = _real_inverse(spectrum * response, width)
         return x + filtered.to(x.dtype)
+
+
+def _real_inverse(spectrum: Tensor, width: int) -> Tensor:
+    """Do as ``irfft2`` does on a CPU, which drops the parts that no real signal has. A GPU's may not."""
+    rows = torch.fft.ifft(spectrum, dim=2, norm="ortho")
+    column = torch.arange(rows.shape[3], device=rows.device)
+    rows = torch.complex(rows.real, rows.imag * (2 * column % width != 0))
+    signal: Tensor = torch.fft.irfft(rows, width, norm="ortho")
+    return signal
 
 
 def _along(x: Tensor, step: tuple[int, int]) -> list[Tensor]:

@@ -78,7 +78,7 @@ class GnnHead(SageHead):
             steps = int(np.clip(sum(map(np.count_nonzero, targets)) // 30, 40, most_steps))
             row, grade = draw_rows(targets, steps * _BATCH, rng)
             with torch.random.fork_rng(devices=[]):
-                torch.manual_seed(seed)
+                torch.default_generator.manual_seed(seed)
                 network = SegmentNet(rows[row[:: steps // 20]])
                 optimiser = torch.optim.AdamW(network.parameters(), weight_decay=0.1)
                 schedule = torch.optim.lr_scheduler.OneCycleLR(optimiser, 4e-3, total_steps=steps)

@@ -4,8 +4,7 @@ import copy
 import math
 import threading
 from collections import OrderedDict
-from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from contextvars import Context
 from functools import lru_cache
 from itertools import product
 from typing import Any, NamedTuple, Self
@@ -17,8 +16,8 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, check_output
 from roadgraph.core.graph import RoadGraph
-from roadgraph.core.workers import cores
-from roadgraph.nn.devices import choose_device, for_inference, mixed_precision
+from roadgraph.core.workers import cores, spread
+from roadgraph.nn.devices import choose_device, for_inference, mixed_precision, one_thread
 from roadgraph.nn.segmenter import Segmenter, load_segmenter
 from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loadable
 from roadgraph.raster.imagery import Image, open_image
@@ -36,6 +35,8 @@ _RIM = 12
 _ONE = 255 * 256
 #: At most 500 MB of finished tiles, so that neighbouring windows need not run them again.
 _KEPT_TILES = 256
+#: A window brings about this many new tiles, so a larger batch would be mostly padding.
+_MOST_BATCHED = 4
 #: Image pixels may be this many times the size of the model's before a warning, and before a refusal.
 _COARSE, _TOO_COARSE = 2.1, 6
 
@@ -73,18 +74,20 @@ class _Axis(NamedTuple):
 
 
 class _Runner:
-    """A network made ready on a device. A GPU runs one batch at a time, and a CPU enough to fill it."""
+    """A network made ready on a device. A GPU runs one batch at a time, and a CPU one tile on each core.
+
+    Whole tiles share cores far better than one tile's small steps do, and give the same bits on any number.
+    """
 
     def __init__(self, model: Segmenter, device: torch.device) -> None:
         self._network = for_inference(model.network, device)
         self._device, self.batch = device, 1
-        # One more than would fit keeps the cores busy through a pass's serial steps.
-        self._slots = threading.Semaphore(cores() // torch.get_num_threads() + 1)
+        self._slots = threading.Semaphore(1 if device.type == "cuda" else Context().run(cores))
         self._locks = [threading.Lock() for _ in range(1 if device.type == "cuda" else 1021)]
         if device.type == "cuda":
             # A generous 2 kB of activations per pixel, in half of the card.
             memory = torch.cuda.get_device_properties(device).total_memory
-            self.batch = min(max(memory // 2 // (2000 * MAX_TILE**2), 1), 16)
+            self.batch = min(max(memory // 2 // (2000 * MAX_TILE**2), 1), _MOST_BATCHED)
 
     def lock(self, cell: tuple[int, int]) -> threading.Lock:
         """Give the lock that stops two threads from working out the same tile."""
@@ -93,7 +96,7 @@ class _Runner:
     def __call__(self, tiles: list[Array], views: int) -> Array:
         # Another batch size may select other kernels, whose results differ in the last bit.
         stacked = np.stack(tiles + tiles[:1] * (self.batch - len(tiles)))
-        with self._slots, torch.inference_mode(), mixed_precision(self._device):
+        with self._slots, one_thread(), torch.inference_mode(), mixed_precision(self._device):
             images = torch.from_numpy(stacked).to(self._device).permute(0, 3, 1, 2) / 255
             total = torch.zeros_like(images[:, :1])
             for turn, mirror in list(product((False, True), ([], [2, 3], [2], [3])))[:views]:
@@ -129,7 +132,7 @@ class ImageEvidence(Evidence):
         total, valid = np.zeros(window.shape, np.uint16), np.zeros(window.shape, bool)
         rows = self._rows.crossing(window.top, window.bottom)
         columns = self._columns.crossing(window.left, window.right)
-        for cell, tile in self._tiles(list(product(rows, columns))):
+        for cell, tile in self._tiles(list(product(rows, columns))).items():
             place = self._place(cell)
             shared = place.inside(window).grown(0, window.shape)
             part = shared.inside(place.inside(window))
@@ -156,24 +159,20 @@ class ImageEvidence(Evidence):
         top, left = self._rows.start(cell[0]), self._columns.start(cell[1])
         return Window(top, left, top + self._rows.size, left + self._columns.size).grown(0, self.shape)
 
-    def _tiles(self, cells: list[tuple[int, int]]) -> Iterator[tuple[tuple[int, int], Patch]]:
-        """Yield weighted tiles, reading the pixels of each batch while the one before is computed."""
+    def _tiles(self, cells: list[tuple[int, int]]) -> dict[tuple[int, int], Patch]:
+        """Give weighted tiles. Each thread reads a batch's pixels, and runs them when the device is free."""
         runner = _runner(load_segmenter(self._model), choose_device(self._device))
-        missing = []
-        for cell in cells:
-            if (tile := self._kept.get(cell)) is None:
-                missing.append(cell)
-            else:
-                yield cell, tile
-        batches = [missing[first : first + runner.batch] for first in range(0, len(missing), runner.batch)]
-        with ThreadPoolExecutor(1) as reader:
-            coming = [reader.submit(self._pixels, batch) for batch in batches[:1]]
-            for number in range(1, len(batches) + 1):
-                coming += [reader.submit(self._pixels, batch) for batch in batches[number : number + 1]]
-                pixels = coming.pop(0).result()
-                with runner.lock(batches[number - 1][0]):
-                    tiles = self._run(runner, pixels)
-                yield from tiles.items()
+        tiles = {cell: tile for cell in cells if (tile := self._kept.get(cell)) is not None}
+        missing = [cell for cell in cells if cell not in tiles]
+
+        def run(first: int) -> dict[tuple[int, int], Patch]:
+            pixels = self._pixels(missing[first : first + runner.batch])
+            with runner.lock(missing[first]):
+                return self._run(runner, pixels)
+
+        for batch in spread(run, range(0, len(missing), runner.batch)):
+            tiles |= batch
+        return tiles
 
     def _pixels(self, cells: list[tuple[int, int]]) -> dict[tuple[int, int], tuple[Array, Array]]:
         pixels = {}

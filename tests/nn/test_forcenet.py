@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from roadgraph import InputError
+from roadgraph.nn import forcenet
 from roadgraph.nn.devices import for_inference
 from roadgraph.nn.forcenet import (
     ARCHITECTURES,
@@ -74,3 +75,17 @@ def test_folding_batch_norms_changes_no_output():
     folded = for_inference(network, torch.device("cpu"))
     assert not any(isinstance(module, torch.nn.BatchNorm2d) for module in folded.modules())
     assert torch.allclose(folded(image), network.eval()(image), atol=1e-4)
+
+
+@pytest.mark.parametrize("width", [7, 8])
+def test_the_inverse_transform_is_given_only_what_a_real_signal_has(width, monkeypatch):
+    spectrum = torch.randn(2, 3, 6, width // 2 + 1, dtype=torch.cfloat, generator=torch.Generator())
+    expected, inverse = torch.fft.irfft2(spectrum, (6, width), norm="ortho"), torch.fft.irfft
+
+    def strict(rows, *arguments, **options):
+        signal = inverse(rows, *arguments, **options)
+        torch.testing.assert_close(torch.fft.rfft(signal, **options), rows)
+        return signal
+
+    monkeypatch.setattr(torch.fft, "irfft", strict)
+    torch.testing.assert_close(forcenet._real_inverse(spectrum, width), expected)

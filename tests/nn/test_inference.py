@@ -158,3 +158,12 @@ def test_a_real_scene(data):
     scene = data / "imagery" / "massachusetts" / "test"
     found = segment(scene / "valid01_sat.jpg", resolution_m=1)
     assert rg.metrics.score_masks(found, scene / "valid01_mask.png").iou > 0.62
+
+
+def test_any_number_of_workers_gives_the_same_bits_and_leaves_torch_alone():
+    photo, threads, found = photograph(streets(64, 1700)), torch.get_num_threads(), []
+    for count in (1, 3):
+        with rg.workers(count):
+            found.append(segment(photo, resolution_m=1).values)
+    assert np.array_equal(*found)
+    assert torch.get_num_threads() == threads
