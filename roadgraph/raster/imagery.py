@@ -16,6 +16,7 @@ from roadgraph.core.crs import as_crs, metric_crs, reproject
 from roadgraph.core.errors import InputError, require_positive, warn
 from roadgraph.core.files import FilePath
 from roadgraph.raster.evidence import Window, apply_affine, check_loadable, digest_arrays, image_frame
+from roadgraph.raster.mosaic import palette_of
 from roadgraph.raster.reading import MAX_PIXELS
 from roadgraph.raster.sources import RasterSource
 
@@ -24,6 +25,8 @@ _COLOURS = ("red", "green", "blue")
 _BLANK_SIDE = 25
 _WHITE = 250
 _SURVEY_SIDE = 1024
+#: A picture is hazy if its darkest blue is this many levels above its darkest red, and it is not flat.
+_HAZE = 30
 #: Files stored in rows are decoded this many rows at a time, and this much of that is kept.
 _STRIP_ROWS, _KEPT_BYTES = 128, 2**30
 #: What is painted where there is no data: about the mean of an aerial photograph.
@@ -162,10 +165,7 @@ class _FilePixels(_Pixels):
             names = [(text or "").strip().lower() for text in dataset.descriptions]
             self._bands = _choose_bands(self.name, names if set(_COLOURS) <= set(names) else roles, bands)
             self._palette = None
-            if roles[self._bands[0] - 1] == "palette":
-                if self.source.path.is_dir():
-                    raise InputError(f"{path} holds paletted images; expand them to RGB to join them.")
-                colours = dataset.colormap(self._bands[0])
+            if colours := palette_of(dataset):
                 self._palette = np.array([colours[entry] for entry in sorted(colours)], np.uint8).T
             # A window of a PNG or JPEG decodes all before it, and one of a striped TIFF all beside it.
             self._strip_rows = _STRIP_ROWS if dataset.block_shapes[0][1] >= dataset.width else 0
@@ -196,7 +196,7 @@ class _FilePixels(_Pixels):
     def _decode(self, window: Window, step: int) -> tuple[Array, Array]:
         shape = [math.ceil(side / step) for side in window.shape]
         part = {"window": window.ranges, "out_shape": (len(self._bands), *shape)}
-        with self.source.open() as dataset:
+        with self.source.open(window) as dataset:
             values = dataset.read(self._bands, **part)
             valid = dataset.read_masks(self._bands, **part).any(axis=0)
         if self._palette is None:
@@ -207,38 +207,52 @@ class _FilePixels(_Pixels):
     def identity(self) -> str:
         return f"{self._bands} {self.source.identity()}"
 
+    def near(self, window: Window) -> Self:
+        if self._strip_rows:  # Strips span the whole width, and are shared.
+            return self
+        part = copy.copy(self)
+        part.source = self.source.near(window)
+        return part
+
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_strips": {}}
 
 
-def _tone_curve(pixels: _Pixels) -> tuple[float, float, float]:
-    """Choose the black point, white point and gamma of the whole image from a sample of it."""
-    values, valid = pixels.read(Window(0, 0, *pixels.shape), math.ceil(max(pixels.shape) / _SURVEY_SIDE))
-    if values.dtype == np.uint8:
-        return 0, 255, 1
+def _tone_curves(pixels: _Pixels) -> list[tuple[float, float, float]]:
+    """Choose each band's black point, white point and gamma from a sample of the whole image.
+
+    An 8-bit image gets none, unless it is hazy.
+    """
+    one_byte = pixels.read(Window(0, 0, 1, 1))[0].dtype == np.uint8
+    step = math.ceil(max(pixels.shape) / (_SURVEY_SIDE // 8 if one_byte else _SURVEY_SIDE))
+    values, valid = pixels.read(Window(0, 0, *pixels.shape), step)
     seen = values[:, valid & np.isfinite(values).all(axis=0) & values.any(axis=0)].astype(np.float64)
     # Untagged fill, such as -9999 or 65535, is one extreme value in every band.
     for extreme in (seen.min(initial=0), seen.max(initial=0)):
         seen = seen[:, (seen != extreme).any(axis=0)]
     if not seen.size:
-        return 0, 255, 1
-    low, middle, high = np.percentile(seen, [0.5, 50, 99.5]).tolist()
-    for full in (1, 255, 65535):  # A finished picture, only stored in a wider type.
-        levels = seen * (255 / full)
-        if low >= 0 and full / 4 < seen.max() <= full and np.abs(levels - levels.round()).max() < 0.01:
-            return 0, full, 1
-    if not low < middle < high:
-        return low, max(high, low + 1), 1
+        return [] if one_byte else [(0, 255, 1)] * len(values)
+    low, high = np.percentile(seen, [0.5, 99.5], axis=1)
+    for full in (255,) if one_byte else (1, 255, 65535):  # A finished picture, perhaps in a wider type.
+        levels, per_level = seen * (255 / full), full / 255
+        finished = full / 4 < seen.max() <= full and np.abs(levels - levels.round()).max() < 0.01
+        hazy = min(low[-1] - low[0], *(high - low)) > _HAZE * per_level
+        if (one_byte or finished) and low.min() >= 0 and not hazy:
+            return [] if one_byte else [(0, full, 1)] * len(values)
+    # Haze and the sensor's gains differ by band, and under one stretch their cast hides most roads.
+    high = np.where(high > low, high, low + 1)
     # Radiance looks dark until its median is lifted to that of a photograph.
-    gamma = math.log(_FILL / 255) / math.log((middle - low) / (high - low))
-    return low, high, min(max(gamma, 0.45), 1)
+    middle = float(np.median((seen.T - low) / (high - low)))
+    gamma = min(max(math.log(_FILL / 255) / math.log(middle), 0.45), 1) if 0 < middle < 1 else 1
+    return [(black, white, gamma) for black, white in zip(low.tolist(), high.tolist(), strict=True)]
 
 
 def _toned(values: Array, low: float, high: float, gamma: float) -> Array:
     """Bring stored values to 8 bits. Only 0 and negative values become 0, which marks borders."""
-    if values.dtype in (np.uint16, np.int16):
-        every = np.arange(2**16, dtype=np.uint16).view(values.dtype).astype(np.float32)
-        return _toned(every, low, high, gamma)[values.view(np.uint16)]
+    if values.dtype in (np.uint8, np.uint16, np.int16):
+        unsigned = f"u{values.itemsize}"
+        every = np.arange(256**values.itemsize, dtype=unsigned).view(values.dtype).astype(np.float32)
+        return _toned(every, low, high, gamma)[values.view(unsigned)]
     share = np.fmin(np.fmax(values, low), high).astype(np.float32)
     share = ((share - low) / (high - low)).clip(0, 1) ** gamma
     levels = np.maximum((255 * share + 0.5).astype(np.uint8), (values > 0) * np.uint8(3 * (low != 0)))
@@ -277,7 +291,7 @@ class Image:
         self.transform = Affine(self.pixel_m, 0, west, 0, -self.pixel_m, north)
         drift = self._to_source(_lattice(2) * size) - _lattice(2) * size
         self._as_stored = self.shape == pixels.shape and np.abs(drift).max() < 0.05
-        self._tone = _tone_curve(pixels)
+        self._tones = _tone_curves(pixels)
 
     @property
     def whole(self) -> Window:
@@ -322,8 +336,8 @@ class Image:
         values, valid = self._pixels.read(window, max(int(self.pixel_m / max(self._sides) / 4), 1))
         if values.dtype.kind == "f":
             valid = valid & np.isfinite(values).all(axis=0)
-        if values.dtype != np.uint8:
-            values = np.stack([_toned(band, *self._tone) for band in values])
+        if self._tones:
+            values = np.stack([_toned(band, *tone) for band, tone in zip(values, self._tones, strict=True)])
         planes: Array = cv2.merge([*np.broadcast_to(values, (3, *valid.shape)), valid * np.uint8(255)])
         if not valid.all():
             planes[~valid] = _FILL, _FILL, _FILL, 0

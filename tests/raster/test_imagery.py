@@ -208,3 +208,27 @@ def test_real_files_look_like_photographs(data, pattern, metres, covered):
     assert image.source_m == pytest.approx(metres, rel=0.01)
     assert valid.mean() == pytest.approx(covered, abs=0.02)
     assert 40 < rgb[valid].mean() < 130
+
+
+def test_haze_and_gains_that_differ_by_band_leave_no_cast():
+    plain = PHOTO.astype(np.uint16) * 7
+    hazy = plain * np.uint16([[[1]], [[3]], [[2]]]) + np.uint16([[[250]], [[450]], [[750]]])
+    assert np.abs(whole(hazy, resolution_m=1)[0] - whole(plain, resolution_m=1)[0].astype(int)).max() <= 1
+
+
+def test_a_folder_of_paletted_files_reads_as_one_file(tmp_path):
+    for left in (0, 50):
+        place = Affine(1, 0, 500_000 + left, 0, -1, 4_000_000)
+        path = save(tmp_path / f"{left}.tif", PHOTO[:1, :, left : left + 50], place, 32650)
+        with rasterio.open(path, "r+") as file:
+            file.write_colormap(1, {i: (i, 255 - i, 7, 255) for i in range(256)})
+    image = open_image(tmp_path)
+    assert np.array_equal(image.near(image.whole).read(image.whole)[0][..., 1], 255 - PHOTO[0])
+
+
+def test_a_hazy_8_bit_image_is_cleared_and_open_water_is_not():
+    hazy = PHOTO // 2 + np.uint8([[[20]], [[45]], [[80]]])
+    for stored in (hazy, hazy / 255):
+        assert np.ptp(whole(stored, resolution_m=1)[0].mean(axis=(1, 2))) < 5
+    water = PHOTO // 20 + np.uint8([[[20]], [[45]], [[80]]])
+    assert np.array_equal(whole(water, resolution_m=1)[0], water)
