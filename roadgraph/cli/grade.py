@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 import typer
 
-from roadgraph.cli.common import AsJson, Resolution, graph_facts, progress_bar, show
+from roadgraph.cli.common import AsJson, Resolution, graph_facts, numbers, progress_bar, show
 from roadgraph.core.errors import InputError
 
 KEY_VARIABLE = "ROADGRAPH_API_KEY"
@@ -51,6 +51,10 @@ def grade(
     ] = None,
     explain: Annotated[list[int] | None, typer.Option(help="Explain this edge's grade. Repeatable.")] = None,
     resolution: Resolution = None,
+    bands: Annotated[
+        str | None, typer.Option(help="The image's red, green and blue bands, as 3,2,1.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="Where the priors' models run: auto, cpu or cuda.")] = "auto",
     as_json: AsJson = False,
 ) -> None:
     """Grade every road as high, medium or low."""
@@ -83,15 +87,19 @@ def grade(
         graph = rg.read(roads)
         grader = rg.grading.shipped_grader(head) if model is None else rg.grading.Grader.load(model)
         priors: dict[str, Any] = {}
+        placing: dict[str, Any] = {
+            "resolution_m": resolution,
+            "bands": bands and (numbers(bands, int) or bands),
+        }
         if image is not None:
             prompts = rg.grading.Prompts(tuple(template)) if template else None
             priors[vision] = rg.nn.vision_prior(
-                graph, image, method=vision, model=vision_model, prompts=prompts, resolution_m=resolution
+                graph, image, method=vision, model=vision_model, prompts=prompts, device=device, **placing
             )
         if language:
-            chat = _chat(language_model, endpoint)
+            chat = _chat(language_model, endpoint, device)
             priors["language"] = rg.nn.language_prior(
-                graph, image, chat=chat, scores=priors[vision], edges=language, resolution_m=resolution
+                graph, image, chat=chat, scores=priors[vision], edges=language, **placing
             )
         if fit is not None:
             start: Any = grader
@@ -102,20 +110,20 @@ def grade(
         options: dict[str, Any] = {"grader": grader, "priors": priors, "trust": trust}
         reasons = {edge: rg.explain(graph, edge, **options) for edge in explain or []}
         graph = rg.grade(graph, keep_known=keep_known, **options)
-        if mask is not None:
-            rg.write_grade_mask(graph, mask, like=image, resolution_m=resolution)
         if output is not None:
             rg.write(graph, output)
         if save_model is not None:
             grader.save(save_model)
+        if mask is not None:
+            rg.write_grade_mask(graph, mask, like=image, resolution_m=resolution)
     show(
         "\n\n".join([repr(graph), *reasons.values()]), graph_facts(graph) | {"explanations": reasons}, as_json
     )
 
 
-def _chat(model: str | None, endpoint: str | None) -> Any:
+def _chat(model: str | None, endpoint: str | None, device: str) -> Any:
     import roadgraph as rg
 
     if endpoint and model:
         return rg.nn.ChatEndpoint(endpoint, model, os.environ.get(KEY_VARIABLE, "").strip() or None)
-    return rg.nn.LocalChat(model) if model else None
+    return rg.nn.LocalChat(model, device=device) if model else rg.nn.LocalChat(device=device)

@@ -20,6 +20,7 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.descriptors.network import Network
 from roadgraph.descriptors.table import MEASURED, measured
 from roadgraph.grading.heads import Example, cross_predict, prefixed, unprefixed
+from roadgraph.grading.labels import by_edge
 from roadgraph.grading.softmax import Probe, fit_weights, log_scores, softmax
 
 Priors = Mapping[str, pd.DataFrame]
@@ -218,23 +219,22 @@ def _relative(graph: RoadGraph, network: Network, column: str) -> Array:
     return np.nan_to_num(_along(graph, network, np.clip(logs, -limit, limit)[:, None])[:, 0])
 
 
-def _numbers(graph: RoadGraph, name: str, table: pd.DataFrame) -> pd.DataFrame:
+def prior_numbers(graph: RoadGraph, name: str, table: pd.DataFrame) -> pd.DataFrame:
     """Line a prior's numeric columns up with the edges."""
-    ids = graph.edges.index
     if table.attrs.get("graph", graph.fingerprint) != graph.fingerprint:
         raise InputError(f"The prior {name!r} was made for another graph; make it again for this one.")
-    if table.index.has_duplicates or not table.index.isin(ids).all():
-        raise InputError(f"The prior {name!r} must be indexed by this graph's edge ids, each at most once.")
+    table = by_edge(graph, table, f"The prior {name!r}")
+    table = table.rename(columns=lambda c: str(c).lower() if str(c).lower() in PROBABILITY_COLUMNS else c)
     numbers = table.select_dtypes(["number", "bool"])
     if not numbers.shape[1]:
         raise InputError(f"The prior {name!r} has no numeric column.")
-    return numbers.astype(np.float32).replace([np.inf, -np.inf], np.nan).reindex(ids)
+    return numbers.astype(np.float32).replace([np.inf, -np.inf], np.nan).reindex(graph.edges.index)
 
 
 def _prior_scores(
     graph: RoadGraph, network: Network, name: str, table: pd.DataFrame, probe: Probe | None
 ) -> Array:
-    numbers = _numbers(graph, name, table)
+    numbers = prior_numbers(graph, name, table)
     if probe is not None:
         return _along(graph, network, log_scores(probe.predict(numbers)))
     if not set(PROBABILITY_COLUMNS) <= set(numbers):
@@ -250,7 +250,9 @@ def _held_out_prior(
 ) -> tuple[Probe | None, Array]:
     """Give a prior's scores on every segment, through a probe of the other folds if it needs one."""
     given = {
-        k: _numbers(examples[k].graph, name, table) for k, table in enumerate(tables) if table is not None
+        k: prior_numbers(examples[k].graph, name, table)
+        for k, table in enumerate(tables)
+        if table is not None
     }
     stacked = pd.concat(given.values())
 

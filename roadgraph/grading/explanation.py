@@ -40,7 +40,7 @@ _LEAST_EFFECT, _MOST_REASONS = 0.15, 3
 
 
 def explain(
-    graph: RoadGraph,
+    graph: RoadGraph | FilePath,
     edge: int,
     *,
     grader: Grader | FilePath | None = None,

@@ -18,6 +18,7 @@ from roadgraph.descriptors.context import Context, workers_for
 from roadgraph.grading.blend import Blend, Priors, blended
 from roadgraph.grading.forest import ForestHead
 from roadgraph.grading.heads import Example, Head, Learner, draw_rows, prefixed, take_rows, unprefixed
+from roadgraph.grading.labels import by_grader
 from roadgraph.grading.sage import SageHead
 from roadgraph.io.formats import as_graph
 from roadgraph.models.forest import WEIGHTS
@@ -176,9 +177,7 @@ def grade(
     if "road_grade" in edges:
         held = edges.reindex(columns=table.columns)
         known = held["road_grade"].notna()
-        # A grade that is not the likeliest of the edge's own probabilities was set by hand.
-        likeliest = held[list(PROBABILITY_COLUMNS)].fillna(-1).to_numpy().argmax(axis=1)
-        given = known & (held["p_high"].isna() | (held["road_grade"] != np.take(GRADES, likeliest)))
+        given = known & ~by_grader(graph)
         if keep_known:
             held.loc[given, PROBABILITY_COLUMNS] = np.nan
             table = table.where(~known, held.astype(table.dtypes), axis=0)

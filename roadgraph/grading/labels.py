@@ -8,7 +8,8 @@ import pandas as pd
 from roadgraph.core.arrays import Array, run_starts
 from roadgraph.core.crs import reproject
 from roadgraph.core.errors import InputError, require_positive
-from roadgraph.core.grades import GRADES, check_grades
+from roadgraph.core.files import FilePath
+from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
 from roadgraph.io.formats import as_graph
@@ -17,7 +18,7 @@ _STEP_M = 20.0
 _ALIGNED = np.cos(np.radians(35))
 
 
-def labels_from(graph: RoadGraph, reference: Any, *, max_distance_m: float = 15.0) -> pd.Series:
+def labels_from(graph: RoadGraph | FilePath, reference: Any, *, max_distance_m: float = 15.0) -> pd.Series:
     """Give each edge the grade of the reference road that runs along it.
 
     Parameters
@@ -43,7 +44,7 @@ def labels_from(graph: RoadGraph, reference: Any, *, max_distance_m: float = 15.
     ['medium', nan]
     """
     require_positive(max_distance_m=max_distance_m)
-    reference = as_graph(reference)
+    graph, reference = as_graph(graph), as_graph(reference)
     if (graph.crs is None) != (reference.crs is None):
         raise InputError("Only one of the graph and the reference has a coordinate system.")
     codes = grade_codes(reference, "road_grade")
@@ -71,5 +72,28 @@ def grade_codes(graph: RoadGraph, column: str) -> Array:
     edges = graph.edges
     if column not in edges:
         raise InputError(f"The labelled roads have no column {column}; it should hold high, medium or low.")
-    check_grades(edges[column])
-    return np.asarray(pd.Index(GRADES).get_indexer(edges[column]), np.int64)
+    grades = edges[column].astype("str").str.strip().str.lower()
+    codes = np.asarray(pd.Index(GRADES).get_indexer(grades), np.int64)
+    if len(wrong := edges[column][(codes < 0) & (grades.fillna("") != "")]):
+        raise InputError(
+            f"{column} must be high, medium or low, but edge {wrong.index[0]} has {wrong.iloc[0]!r}."
+        )
+    return codes
+
+
+def by_grader(graph: RoadGraph) -> Array:
+    """Mark the edges whose grade is the likeliest of their own probabilities; any other was set by hand."""
+    held = graph.edges.reindex(columns=["road_grade", *PROBABILITY_COLUMNS])
+    chances = held[list(PROBABILITY_COLUMNS)].apply(pd.to_numeric, errors="coerce")
+    chances = chances.to_numpy(float, na_value=np.nan)
+    likeliest = chances.argmax(axis=1) == pd.Index(GRADES).get_indexer(held["road_grade"])
+    return np.asarray(likeliest & np.isfinite(chances).all(axis=1))
+
+
+def by_edge(graph: RoadGraph, table: pd.DataFrame, what: str) -> pd.DataFrame:
+    """Index a user's table by edge id: its column ``edge_id`` if it has one, as from a CSV, or its index."""
+    if named := [name for name in table if str(name).strip().lower() == "edge_id"]:
+        table = table.dropna(how="all").set_index(named[0])
+    if table.index.has_duplicates or not table.index.isin(graph.edges.index).all():
+        raise InputError(f"{what} must be indexed by this graph's edge ids, each at most once.")
+    return table.set_axis(table.index.astype(graph.edges.index.dtype))

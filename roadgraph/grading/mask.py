@@ -10,6 +10,7 @@ from roadgraph.core.grades import GRADES
 from roadgraph.core.graph import RoadGraph
 from roadgraph.descriptors.table import measured
 from roadgraph.grading.labels import grade_codes
+from roadgraph.io.formats import as_graph
 from roadgraph.raster.draw import DrawnRoads
 from roadgraph.raster.evidence import Evidence
 from roadgraph.raster.sources import RasterSource
@@ -26,7 +27,7 @@ class _Grid(NamedTuple):
 
 
 def write_grade_mask(
-    graph: RoadGraph, path: FilePath, *, like: Any = None, resolution_m: float | None = None
+    graph: RoadGraph | FilePath, path: FilePath, *, like: Any = None, resolution_m: float | None = None
 ) -> None:
     """Write a graded graph as a coloured GeoTIFF. Where roads overlap, the higher grade shows.
 
@@ -41,9 +42,10 @@ def write_grade_mask(
     resolution_m
         Metres per pixel; by default that of the graph's source, or 1.
     """
+    check_output(path, graph, like)
+    graph = as_graph(graph)
     if "road_grade" not in graph.edges:
         raise InputError("The roads have no grades yet; call grade first.")
-    check_output(path, like)
     if like is not None and not isinstance(like, Evidence):
         source = RasterSource(like)
         with source.open() as dataset:

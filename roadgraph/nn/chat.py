@@ -1,6 +1,7 @@
 """Language models that look at an image and answer: one on this machine, or any OpenAI-compatible server."""
 
 import base64
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -21,7 +22,9 @@ from roadgraph.nn.pretrained import Pretrained
 LOCAL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
 #: A small model answers the question only if its answer is begun for it.
 _OPENING = "This is a"
+_THIS_MACHINE = re.compile(r"(.+\.)?localhost|127(\.\d+){3}|0\.0\.0\.0|::1")
 _MOST_TOKENS = 24
+_SHORTEST_KEY = 8
 
 
 class EndpointError(RoadGraphError):
@@ -87,6 +90,8 @@ class ChatEndpoint:
 
     def __post_init__(self) -> None:
         require_positive(timeout_s=self.timeout_s)
+        if self.retries < 0:
+            raise InputError(f"retries must be 0 or more, not {self.retries}.")
         try:
             parts = urlsplit(self.url)
         except ValueError as error:
@@ -114,12 +119,20 @@ class ChatEndpoint:
         ]
         response = self._post({"model": self.model, "messages": [{"role": "user", "content": content}]})
         if response.status_code != 200:
-            said = response.text.replace(self.api_key, "<key>") if self.api_key else response.text
-            raise EndpointError(f"{self.url} answered {response.status_code}: {said[:200]}")
+            raise EndpointError(
+                f"{self.url} answered {response.status_code}: {self._masked(response.text)[:200]}"
+            )
         try:
-            return str((response.json()["choices"][0]["message"]["content"] or "").strip())
+            answer = str((response.json()["choices"][0]["message"]["content"] or "").strip())
         except (ValueError, LookupError, TypeError, AttributeError) as error:
             raise EndpointError(f"{self.url} did not answer with a chat completion.") from error
+        # A server that needs no key is often given a short word, which an answer may well hold.
+        return self._masked(answer) if len(self.api_key or "") >= _SHORTEST_KEY else answer
+
+    def _masked(self, text: str) -> str:
+        """Take out the key, however JSON or a URL has escaped its punctuation."""
+        parts = re.findall(r"[A-Za-z0-9]+", self.api_key or "")
+        return re.sub(r"\S{1,18}?".join(parts), "<key>", text) if parts else text
 
     def _post(self, body: dict[str, Any]) -> requests.Response:
         def sign(request: requests.PreparedRequest) -> requests.PreparedRequest:
@@ -137,6 +150,8 @@ class ChatEndpoint:
         )
         address = self.url.rstrip("/").removesuffix("/chat/completions") + "/chat/completions"
         with requests.Session() as session:
+            # Otherwise HTTP_PROXY would take the imagery and the key off this machine.
+            session.trust_env = not _THIS_MACHINE.fullmatch(urlsplit(address).hostname or "")
             session.mount(f"{urlsplit(address).scheme}://", HTTPAdapter(max_retries=retry))
             try:
                 return session.post(
@@ -144,5 +159,6 @@ class ChatEndpoint:
                 )
             except requests.RequestException as error:
                 raise EndpointError(
-                    f"No answer from {self.url} in {self.retries + 1} tries of up to {self.timeout_s:g} s."
+                    f"No answer from {self.url} in {self.retries + 1} tries of up to {self.timeout_s:g} s "
+                    f"({type(error).__name__})."
                 ) from error

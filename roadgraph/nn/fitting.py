@@ -28,6 +28,8 @@ from roadgraph.nn.optimise import Optimiser, road_loss
 __all__ = ["SETTINGS", "THRESHOLDS", "Settings", "Trainer", "pixel_scores"]
 
 THRESHOLDS = np.arange(4, 17) / 20
+#: More than fits on any one card.
+MAX_BATCH_PIXELS = 2**27
 _VALIDATIONS = 20
 #: Checks during a run use about this much of the held-out data.
 _CHECKED_PIXELS = 5_000_000
@@ -83,6 +85,13 @@ class Settings:
 
     def __post_init__(self) -> None:
         require_positive(steps=self.steps, minutes=self.minutes, batch=self.batch, rate=self.rate)
+        if self.schedule not in ("anneal", "plateau"):
+            raise InputError(f"schedule must be 'anneal' or 'plateau', not {self.schedule!r}.")
+        for name, value in vars(self).items():
+            if isinstance(value, np.generic):  # The model's card is JSON, and is written only at the end.
+                object.__setattr__(self, name, value.item())
+        if self.batch * self.crop**2 > MAX_BATCH_PIXELS:
+            raise InputError(f"A batch holds at most {MAX_BATCH_PIXELS:,} pixels; lower batch or crop.")
         if self.crop < 64 or self.crop % 32 or self.seed < 0:
             raise InputError("crop must be a multiple of 32 from 64 up, and seed must not be negative.")
 

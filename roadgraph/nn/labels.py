@@ -20,6 +20,8 @@ from roadgraph.core.crs import as_area, reproject_area
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.files import existing
 from roadgraph.core.progress import track
+from roadgraph.descriptors.table import measured
+from roadgraph.io.formats import as_graph
 from roadgraph.nn.augment import Sample
 from roadgraph.nn.inference import check_resolution
 from roadgraph.nn.layouts import find_pairs
@@ -35,6 +37,7 @@ __all__ = ["TrainingSet", "read_training_set"]
 _Labels: TypeAlias = Callable[[Window], tuple[Array, Array]]
 #: Lines with no stated area are trusted to be complete this far around their hull.
 _HULL_MARGIN_M = 100
+_MOST_CLASSES = 8
 #: One in this many scenes is held out, starting from the fifth.
 _FOLDS, _FIRST = 9, 4
 
@@ -126,7 +129,7 @@ def read_training_set(
     _check_share(samples)
     if not any((sample.road & sample.known).any() for sample in held_out):
         samples, held_out = samples + held_out, []
-    return TrainingSet(samples, held_out, pixel_m, _line_width(samples), digest)
+    return TrainingSet(samples, held_out, float(pixel_m), _line_width(samples), digest)
 
 
 def _is_mask(labels: Any) -> bool:
@@ -141,16 +144,18 @@ def _mask(image: Image, mask: Any) -> tuple[_Labels, None]:
     stored = open_mask(mask, resolution_m=1)
     if stored.shape != image.source_shape:
         raise InputError(f"{name} has shape {stored.shape}, but {image.name} has {image.source_shape}.")
-    lossy = Path(name).suffix.lower() in (".jpg", ".jpeg")
-    classes = stored if lossy else open_mask(mask, resolution_m=1, full_scale=1)
     if stored.crs is not None and not image.is_stored_on(stored.transform, stored.crs):
         raise InputError(f"{name} is not on the grid of {image.name}; warp it to that grid.")
 
+    counts = sum(
+        np.bincount(stored.read(part).levels.ravel(), minlength=256) for part in stored.windows(2048)
+    )
+    used = np.flatnonzero(counts)
+    if len(used) <= _MOST_CLASSES or used[-1] < 128:  # More levels, up to a bright one, are shading.
+        stored = open_mask(mask, resolution_m=1, full_scale=1)
+
     def read(window: Window) -> tuple[Array, Array]:
-        part = image.source_window(window)
-        levels, valid = stored.read(part)
-        if np.count_nonzero(np.bincount(levels.ravel())) <= 8:  # More levels are shading, not classes.
-            levels = classes.read(part).levels
+        levels, valid = stored.read(image.source_window(window))
         known = np.full(levels.shape, 255, np.uint8) if valid is None else valid * np.uint8(255)
         planes = image.resample(cv2.merge([levels, levels, levels, known]), window) > 127
         return planes[..., 0], planes[..., 3]
@@ -160,13 +165,11 @@ def _mask(image: Image, mask: Any) -> tuple[_Labels, None]:
 
 def _lines(image: Image, lines: Any, width_m: float) -> tuple[_Labels, Any]:
     """Draw road lines on the image's grid, and say where they can be taken as complete."""
-    from roadgraph.io import as_graph
-
     graph = as_graph(lines)
     if graph.is_empty:
         raise InputError("The labels hold no roads.")
     grid = Raster.from_levels(np.broadcast_to(np.uint8(0), image.shape), image.transform, image.crs)
-    widths = graph.edges.reindex(columns=["width_m"])["width_m"].to_numpy(float, na_value=width_m)
+    widths = np.nan_to_num(measured(graph, "width_m"), nan=width_m)
     drawn = DrawnRoads(graph, like=grid, width_m=widths)
     area = graph.footprint or shapely.multipoints(graph.lines.coords).convex_hull.buffer(_HULL_MARGIN_M)
 
@@ -227,7 +230,9 @@ def _check_share(samples: Sequence[Sample]) -> None:
     if not road:
         raise InputError("The labels put no road on the imagery that is left for training.")
     if (share := road / sum(int(sample.known.sum()) for sample in samples)) > 0.6:
-        raise InputError(f"The labels call {share:.0%} of the ground road; roads must be the bright pixels.")
+        raise InputError(
+            f"The labels call {share:.0%} of the ground road; roads must be bright, and all else black."
+        )
 
 
 def _line_width(samples: Sequence[Sample]) -> float | None:

@@ -15,9 +15,10 @@ from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.progress import track
 from roadgraph.descriptors.table import describe
-from roadgraph.grading.blend import prior_table
+from roadgraph.grading.blend import prior_numbers, prior_table
 from roadgraph.grading.grader import shipped_grader
 from roadgraph.grading.prompts import Prompts
+from roadgraph.io.formats import as_graph
 from roadgraph.nn.chat import ChatEndpoint, LocalChat
 from roadgraph.nn.patches import PATCH_M, cut_patches
 from roadgraph.nn.pretrained import Answers, Pretrained
@@ -33,7 +34,10 @@ _OUTRIGHT = re.compile(
 _BY_KIND = re.compile(
     r"\b(?:(highway|motorway|freeway|expressway)|(main road|arterial)|(local|residential))\b"
 )
-_DENIED = re.compile(r"\b(?:not|neither|nor|rather than)\b(?:(?!\bbut\b)[^,.;])*")
+_WAVERING = re.compile(
+    r"\b(high|medium|low)(?:\W+grade)?\W+(?:or|to|and)\b[^,.;]*?\b(?!\1)(?:high|medium|low)\b"
+)
+_DENIED = re.compile(r"(?:\b(?:not|neither|nor|rather than|instead of)|n['\u2019]t)\b(?:(?!\bbut\b)[^,.;])*")
 
 
 def grade_in(sentence: str) -> str | None:
@@ -45,16 +49,18 @@ def grade_in(sentence: str) -> str | None:
     ('medium', 'low')
     """
     text = _DENIED.sub("", sentence.lower())
-    if stated := _OUTRIGHT.findall(text):
-        return "".join(stated[-1])
+    for statement in reversed(re.split(r"[.?!]\s", text)):
+        if stated := ["".join(groups) for groups in _OUTRIGHT.findall(statement)]:
+            # An answer may only repeat the question, or waver.
+            return None if len(set(stated)) == len(GRADES) or _WAVERING.search(statement) else stated[-1]
     kinds = {GRADES[(match.lastindex or 1) - 1] for match in _BY_KIND.finditer(text)}
     return kinds.pop() if len(kinds) == 1 else None
 
 
-def embed_sentences(sentences: Sequence[str], model: FilePath = EMBEDDER) -> Array:
+def embed_sentences(sentences: Sequence[str], files: Pretrained) -> Array:
     """Give each sentence the mean of a text encoder's tokens."""
-    files = Pretrained(model)
-    tokenizer, encoder = files.load("AutoTokenizer"), files.load("AutoModel", dtype=torch.float32).eval()
+    tokenizer = files.load("AutoTokenizer")
+    encoder = files.load_network("AutoModel", torch.device("cpu"), torch.float32)
     with torch.inference_mode():
         found = {
             text: encoder(**tokenizer(text, truncation=True, return_tensors="pt"))
@@ -67,7 +73,7 @@ def embed_sentences(sentences: Sequence[str], model: FilePath = EMBEDDER) -> Arr
 
 
 def language_prior(
-    graph: RoadGraph,
+    graph: RoadGraph | FilePath,
     image: Any,
     *,
     chat: LocalChat | ChatEndpoint | None = None,
@@ -102,12 +108,14 @@ def language_prior(
         ``p_low`` (NaN if it names none), and its embedding. Give it to `grade` as
         ``priors={"language": table}``.
     """
+    graph, encoder = as_graph(graph), Pretrained(embedder)  # Before any question is paid for.
     if isinstance(edges, int | np.integer):
         require_positive(edges=edges)
         doubt = (1 - shipped_grader().predict(graph).max(axis=1)) * graph.lines.length
         edges = doubt.nlargest(int(edges)).index.tolist()
     asked = graph.subgraph(edges)
     ids, chat = asked.edges.index, chat or LocalChat()
+    scores = None if scores is None else prior_numbers(graph, "scores", scores)
     questions = (prompts or Prompts()).questions(describe(graph).loc[ids], scores).tolist()
     answers, said = Answers(cache, chat.identity), {}
     patches = cut_patches(asked, open_image(image, pixel_m=PATCH_M / _PIXELS, **placing), 1)
@@ -122,7 +130,7 @@ def language_prior(
     parts = [
         sentences.rename("sentence"),
         pd.DataFrame(chances, sentences.index, PROBABILITY_COLUMNS),
-        pd.DataFrame(embed_sentences(sentences.tolist(), embedder), sentences.index).add_prefix("text_"),
+        pd.DataFrame(embed_sentences(sentences.tolist(), encoder), sentences.index).add_prefix("text_"),
     ]
     return prior_table(graph, pd.concat(parts, axis=1))
 

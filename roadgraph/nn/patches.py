@@ -16,6 +16,7 @@ from roadgraph.raster.imagery import Image
 #: The side of a patch on the ground.
 PATCH_M = 126.0
 _HEADING_M = 15.0
+_COARSEST_M = 2.5
 
 
 def cut_patches(graph: RoadGraph, image: Image, per_edge: int) -> Iterator[tuple[int, Array]]:
@@ -28,6 +29,11 @@ def cut_patches(graph: RoadGraph, image: Image, per_edge: int) -> Iterator[tuple
         lacking = "graph" if graph.crs is None else "image"
         raise InputError(
             f"The {lacking} has no coordinate system, so the roads cannot be found on the image."
+        )
+    if image.source_m > _COARSEST_M:
+        raise InputError(
+            f"{image.name} has pixels of {image.source_m:.3g} m, in which a road's grade cannot be seen. "
+            f"Use imagery of {_COARSEST_M:g} m or finer, or grade without it."
         )
     lines = graph.lines
     counts = np.clip(np.rint(lines.length / PATCH_M), 1, per_edge).astype(np.int64)

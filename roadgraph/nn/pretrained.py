@@ -9,12 +9,25 @@ from pathlib import Path
 from typing import Any
 
 import torch
+from safetensors import SafetensorError
 
 from roadgraph.core.errors import InputError, require
 from roadgraph.core.files import FilePath
 from roadgraph.nn.devices import mixed_precision
 
 _FILES = ["*.json", "*.jinja", "*.model", "*.safetensors", "*.txt"]
+
+
+def download(name: str, files: list[str]) -> Path:
+    """Give the folder of a model's files from the Hugging Face hub, fetching those that are not cached."""
+    hub = require("huggingface_hub", extra="nn")
+    try:
+        return Path(hub.snapshot_download(name, allow_patterns=files))
+    except Exception as error:  # Its HTTP client, whose errors pass through, differs between versions.
+        raise InputError(
+            f"{name} is not a folder, and could not be fetched from the Hugging Face hub "
+            f"({type(error).__name__}). Check the name and the connection."
+        ) from error
 
 
 class Pretrained:
@@ -26,14 +39,9 @@ class Pretrained:
     def __init__(self, model: FilePath) -> None:
         self.name, self.folder = str(model), Path(model).expanduser()
         if not self.folder.is_dir():
-            hub = require("huggingface_hub", extra="nn")
-            try:
-                self.folder = Path(hub.snapshot_download(self.name, allow_patterns=_FILES))
-            except (OSError, ValueError) as error:
-                raise InputError(
-                    f"{model} is not a folder, and could not be fetched from the Hugging Face hub "
-                    f"({type(error).__name__}). Check the name and the connection, or give a model's folder."
-                ) from error
+            if not isinstance(model, str) or self.folder.exists():  # A path is never sent to the hub.
+                raise InputError(f"{model} is not a folder; give the folder that holds the model's files.")
+            self.folder = download(model, _FILES)
         weights = sorted(self.folder.glob("*.safetensors"))
         if not weights:
             raise InputError(f"{model} has no .safetensors weights; other formats can run code on loading.")
@@ -55,17 +63,28 @@ class Pretrained:
 
     def load(self, kind: str, **options: Any) -> Any:
         """Load a part of the model with the transformers class of this name, such as ``AutoModel``."""
-        loader = getattr(require("transformers", extra="nn"), kind)
         try:
+            loader = getattr(require("transformers", extra="nn"), kind)
             return loader.from_pretrained(self.folder, trust_remote_code=False, **options)
-        except (OSError, ValueError) as error:
+        except ImportError:
+            for module in ("sentencepiece", "google.protobuf", "PIL"):
+                require(module, extra="nn")
+            raise
+        except (OSError, ValueError, RuntimeError, SafetensorError) as error:
             raise InputError(f"{self.name} cannot be loaded as {kind}: {str(error)[:200]}") from error
 
-    def load_network(self, kind: str, device: torch.device) -> Any:
-        """Load the model for inference, with its weights in the precision that it will compute in."""
+    def load_network(self, kind: str, device: torch.device, dtype: torch.dtype | None = None) -> Any:
+        """Load the model for inference; by default in the precision that the device computes in."""
         with mixed_precision(device):
-            halved = torch.is_autocast_enabled(device.type)
-        return self.load(kind, dtype=torch.bfloat16 if halved else torch.float32).to(device).eval()
+            dtype = dtype or (torch.bfloat16 if torch.is_autocast_enabled(device.type) else torch.float32)
+        # Left to the model's own settings, attention may be code from the hub, and weights a pickle.
+        network, report = self.load(
+            kind, dtype=dtype, attn_implementation="sdpa", use_safetensors=True, output_loading_info=True
+        )
+        # transformers fills these with random numbers. A text encoder's pooler is not used.
+        if absent := sorted(name for name in report["missing_keys"] if not name.startswith("pooler.")):
+            raise InputError(f"{self.name} lacks {len(absent)} of its weights, such as {absent[0]}.")
+        return network.to(device).eval()
 
 
 class Answers:

@@ -6,13 +6,15 @@ import numpy as np
 import torch
 
 from roadgraph.core.errors import require
+from roadgraph.core.files import FilePath
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.paths import build_arcs
 from roadgraph.descriptors.table import describe
 from roadgraph.grading.labels import grade_codes
+from roadgraph.io.formats import as_graph
 
 
-def to_pyg(graph: RoadGraph, *, context: bool = True) -> Any:
+def to_pyg(graph: RoadGraph | FilePath, *, context: bool = True) -> Any:
     """Give a ``torch_geometric.data.Data`` with an arc for each direction in which a road may be driven.
 
     ``pos`` and ``node_id`` are in the order of ``graph.nodes``. Each arc has its ``edge_id``, and as
@@ -26,6 +28,7 @@ def to_pyg(graph: RoadGraph, *, context: bool = True) -> Any:
     >>> data.edge_index.tolist(), data.columns[0], data.edge_attr[:, 0].tolist()
     ([[0, 1], [1, 0]], 'length_m', [50.0, 50.0])
     """
+    data, graph = require("torch_geometric.data", extra="nn").Data, as_graph(graph)
     edges, table = graph.edges, describe(graph, context=context)
     arcs = build_arcs(graph.ends, len(graph.xy), edges["oneway"].to_numpy())
     source = np.repeat(np.arange(len(graph.xy)), np.diff(arcs.indptr))
@@ -39,4 +42,4 @@ def to_pyg(graph: RoadGraph, *, context: bool = True) -> Any:
     if "road_grade" in edges:
         arrays["edge_label"] = grade_codes(graph, "road_grade")[arcs.edge]
     tensors = {name: torch.tensor(array) for name, array in arrays.items()}
-    return require("torch_geometric.data", extra="nn").Data(**tensors, columns=tuple(table))
+    return data(**tensors, columns=tuple(table))

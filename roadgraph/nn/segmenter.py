@@ -98,6 +98,8 @@ def _read(path: Path, _stamp: tuple[int, ...]) -> Segmenter:
             network = ForceNet(Architecture(**sizes))
         weights = {k: v.float() if v.is_floating_point() else v for k, v in tensors.items()}
         network.load_state_dict(weights, assign=True)
+        if not all(weight.isfinite().all() for weight in weights.values()):
+            raise InputError(f"{path} is damaged: some of its weights are not finite numbers.")
         return Segmenter(network.eval(), notes["resolution_m"], notes["measures_width"], notes["card"])
     except InputError:
         raise

@@ -12,13 +12,14 @@ import torch
 from safetensors import SafetensorError
 from safetensors.torch import load_file
 
-from roadgraph.core.errors import InputError, require, warn
+from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, atomic, check_output
 from roadgraph.core.progress import report
 from roadgraph.nn.devices import choose_device
 from roadgraph.nn.fitting import SETTINGS, THRESHOLDS, Settings, Trainer, pixel_scores
 from roadgraph.nn.forcenet import ARCHITECTURES, Architecture, ForceNet
 from roadgraph.nn.labels import TrainingSet, read_training_set
+from roadgraph.nn.pretrained import download
 from roadgraph.nn.segmenter import Segmenter, load_segmenter
 
 __all__ = ["train"]
@@ -144,12 +145,7 @@ def _settings(preset: str, changes: dict[str, Any], *, tuning: bool) -> Settings
 def _load_imagenet(network: ForceNet) -> None:
     """Start the encoder from the smallest published ResNet that contains it."""
     name = f"timm/resnet{18 if max(network.architecture.depths) <= 2 else 34}.tv_in1k"
-    try:
-        weights = load_file(require("huggingface_hub", extra="nn").hf_hub_download(name, "model.safetensors"))
-    except OSError as error:
-        raise InputError(
-            f"Could not fetch {name} from the Hugging Face hub; check the connection, or start from scratch."
-        ) from error
+    weights = load_file(download(name, ["model.safetensors"]) / "model.safetensors")
     if network.encoder.load_state_dict(weights, strict=False).missing_keys:
         raise InputError("No published ResNet is as deep as this encoder; start from scratch.")
 

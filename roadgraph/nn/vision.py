@@ -19,6 +19,7 @@ from roadgraph.descriptors.table import describe
 from roadgraph.grading.blend import prior_table
 from roadgraph.grading.prompts import Prompts
 from roadgraph.grading.softmax import Probe, softmax
+from roadgraph.io.formats import as_graph
 from roadgraph.models.forest import WEIGHTS
 from roadgraph.models.storage import load_arrays
 from roadgraph.nn.devices import choose_device
@@ -41,7 +42,6 @@ class Encoder:
         config = self.files.read_json("config.json")
         if config.get("model_type") not in ("dinov2", "dinov2_with_registers", "clip", "siglip"):
             raise InputError(f"{model} is a {config.get('model_type')} model; use DINOv2, CLIP or SigLIP.")
-        self.kind: str = config["model_type"]
         self.reads_text = "vision_config" in config
         # DINOv2 takes any size, and a metre a pixel is as good for roads as more.
         self.pixels: int = (
@@ -141,7 +141,7 @@ def _as_rows(answers: list[bytes]) -> Array:
 
 
 def image_features(
-    graph: RoadGraph,
+    graph: RoadGraph | FilePath,
     image: Any,
     *,
     model: FilePath = PROBE_MODEL,
@@ -154,12 +154,12 @@ def image_features(
 
     `vision_prior` has the parameters.
     """
-    encoder = Encoder(model, device, cache)
+    graph, encoder = as_graph(graph), Encoder(model, device, cache)
     return prior_table(graph, encoder.road_features(encoder.embed_edges(graph, image, per_edge, **placing)))
 
 
 def vision_prior(
-    graph: RoadGraph,
+    graph: RoadGraph | FilePath,
     image: Any,
     *,
     method: Literal["probe", "zero_shot"] = "probe",
@@ -200,6 +200,7 @@ def vision_prior(
         ``p_high``, ``p_medium`` and ``p_low`` for each edge on the image. Give it to `grade` as
         ``priors={method: table}``.
     """
+    graph = as_graph(graph)
     if method == "probe":
         header, arrays = load_arrays(WEIGHTS / "vision_probe.npz")
         probe, encoder = Probe.unpack(header, arrays), Encoder(model or PROBE_MODEL, device, cache)

@@ -31,8 +31,13 @@ def touch(folder, *names):
         ("{}/images/am100001_sat.jpg", "{}/gt/am100001_mask.png"),
         ("{}/Image/7.TIF", "{}/Label/7.tif"),
         ("images/{}/7.tif", "masks/{}/7.png"),
+        ("{}/images/img_007.png", "{}/masks/mask_007.png"),
+        ("{}Images/image7.png", "{}Labels/label7.png"),
+        ("city_map/{}/images/7.png", "city_map/{}/ground truth/7.png"),
+        ("img_dir/{}/Köln 7.png", "ann_dir/{}/Köln 7.png"),
+        ("{}/input/img-7.png", "{}/output/img-7.png"),
     ],
-    ids=["DeepGlobe", "Massachusetts", "Mnih", "CHN6-CUG", "SYSU-HiRoads", "by role"],
+    ids=["DeepGlobe", "Massachusetts", "Mnih", "CHN6-CUG", "SYSU-HiRoads", "by role", *"abcde"],
 )
 def test_layouts_are_paired_and_test_folders_left_alone(tmp_path, image, mask):
     touch(tmp_path, *(name.format(part) for name in (image, mask) for part in ("train", "val", "test")))
@@ -49,11 +54,18 @@ def test_files_without_a_partner_are_counted(tmp_path):
     with pytest.raises(rg.InputError, match="no image with a mask"):
         find_pairs(tmp_path)
     touch(tmp_path, "train/1_mask.png", "train/2_sat.jpg")
-    with pytest.warns(rg.RoadGraphWarning, match=r"1 files.*2_sat"):
+    with pytest.warns(rg.RoadGraphWarning, match=r"2 files.*2_sat"):
         assert len(find_pairs(tmp_path)) == 1
     touch(tmp_path, "train/1_mask.tif")
     with pytest.raises(rg.InputError, match="same tile"):
         find_pairs(tmp_path)
+
+
+def test_linked_folders_are_followed_once(tmp_path):
+    touch(tmp_path, "disk/a/1.png", "disk/b/1.png", "set/README")
+    for name, target in {"images": "disk/a", "masks": "disk/b", "again": "set"}.items():
+        (tmp_path / "set" / name).symlink_to(tmp_path / target)
+    assert [pair.mask for pair in find_pairs(tmp_path / "set")] == [tmp_path / "set/masks/1.png"]
 
 
 def test_tiles_of_one_scene_are_held_out_together(tmp_path):
@@ -70,12 +82,28 @@ GRADED = ROAD * (1 + np.arange(130) // 50).astype(np.uint8)
 COLOURS = np.array([[0, 0, 0], [255, 0, 0], [0, 0, 255], [255, 255, 0]], np.uint8)
 
 
-@pytest.mark.parametrize("mask", [ROAD * np.uint8(1), GRADED, GRADED * 85, COLOURS[GRADED]])
+@pytest.mark.parametrize(
+    "mask",
+    [
+        ROAD * np.uint8(1),
+        GRADED,
+        GRADED * 85,
+        COLOURS[GRADED],
+        ROAD * (30 + np.arange(130, dtype=np.uint8) // 2),
+    ],
+)
 def test_every_class_and_colour_is_road(tmp_path, mask):
     cv2.imwrite(str(tmp_path / "mask.png"), mask)
     (sample,) = read_training_set(PHOTO, labels=tmp_path / "mask.png", resolution_m=1).samples
     assert np.array_equal(sample.road, ROAD)
     assert np.array_equal(sample.image, PHOTO)
+
+
+def test_faint_noise_is_not_road_even_where_a_block_has_nothing_else():
+    road = np.pad(ROAD, ((0, 0), (0, 900)))
+    soft = np.maximum(cv2.GaussianBlur(road * np.uint8(255), (0, 0), 0.8), np.arange(1030) % 3).astype("u1")
+    samples = read_training_set(photograph(road), labels=soft, resolution_m=1).samples
+    assert [sample.road.any() for sample in samples] == [True, False, False]
 
 
 def test_a_mask_is_resampled_with_its_image():

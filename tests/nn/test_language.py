@@ -25,7 +25,6 @@ def completion(text):
 @pytest.fixture
 def server(monkeypatch):
     """A chat server on loopback that gives its `replies` in turn; None is no reply."""
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
     monkeypatch.setattr(Retry, "sleep", lambda *_: None)
 
     class Handler(BaseHTTPRequestHandler):
@@ -68,6 +67,10 @@ def embedder(tmp_path_factory):
         ("A highway or a local street.", None),
         ("A high wall hides the road.", None),
         ("", None),
+        ("This isn't a highway.", None),
+        ("Is it a highway (high grade), a main road (medium grade) or a local street (low grade)?", None),
+        ("It could be medium or low grade.", None),
+        ("<think>High grade or low grade? </think> It is wide and busy, so medium grade.", "medium"),
     ],
 )
 def test_the_grade_is_read_from_the_sentence(sentence, grade):
@@ -96,6 +99,7 @@ def test_the_request_follows_the_protocol_and_is_retried(server):
     ("replies", "message"),
     [
         ([(401, f"Wrong key {KEY}")], "answered 401: Wrong key <key>$"),
+        ([(401, "Wrong key " + KEY.replace("-", r"\u002d"))], "answered 401: Wrong key <key>$"),
         ([(500, "down")] * 2, "answered 500"),
         ([(307, "")], "answered 307"),
         ([(200, "<html>")], "not answer with a chat completion"),
@@ -109,6 +113,15 @@ def test_failures_are_named_and_show_no_key(server, replies, message):
             "?", PATCH
         )
     assert len(server.seen) <= len(replies)
+
+
+def test_a_server_on_this_machine_is_never_reached_through_a_proxy(server, monkeypatch):
+    for name in ("no_proxy", "NO_PROXY"):
+        monkeypatch.delenv(name, raising=False)
+    monkeypatch.setenv("http_proxy", server.url.removesuffix("/v1"))
+    server.replies.append(completion(f"You sent {KEY}"))
+    assert ChatEndpoint(server.url, "seer", KEY).ask("?", PATCH) == "You sent <key>"
+    assert server.seen[0][0] == "/v1/chat/completions"  # A proxy is sent the whole address.
 
 
 def test_an_address_that_holds_a_secret_or_no_scheme_is_refused(server):

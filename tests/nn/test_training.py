@@ -53,6 +53,11 @@ def test_a_default_run_on_little_data_ends_after_sixty_passes():
     assert train(photograph(road), labels=road, resolution_m=1, **QUICK).card["steps"] == 30
 
 
+def test_numpy_numbers_as_settings_do_not_lose_the_model(tiles, tmp_path):
+    train(tiles, tmp_path / "m.safetensors", steps=np.int64(1), rate=np.float32(0.25), **QUICK)
+    assert load_segmenter(tmp_path / "m.safetensors").card["settings"]["rate"] == 0.25
+
+
 def weights(model):
     return torch.cat([tensor.flatten() for tensor in model.network.state_dict().values()])
 
@@ -124,6 +129,8 @@ def test_the_command_tunes_the_shipped_model_for_extract(cli, folder, tmp_path):
         ({"preset": "paper", "start": "shipped"}, "another architecture"),
         ({"minutes": 0}, "above 0"),
         ({"crop": 100}, "multiple of 32"),
+        ({"schedule": "cosine"}, "anneal"),
+        ({"batch": 10**6}, "at most"),
         ({"epochs": 3}, "epochs"),
     ],
 )

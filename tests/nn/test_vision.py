@@ -1,6 +1,10 @@
+import json
+
 import numpy as np
 import pandas as pd
 import pytest
+import torch
+from safetensors.torch import load_file, save_file
 
 import roadgraph as rg
 from roadgraph.grading import Prompts
@@ -57,10 +61,33 @@ def test_unfit_models_and_caches_are_named(dino, tmp_path):
         (rg.nn.vision_prior, {"model": dino, "method": "zero_shot"}, "reads no text"),
         (rg.nn.vision_prior, {"method": "guess"}, "method must be"),
         (rg.nn.image_features, {"model": tmp_path}, "no .safetensors"),
+        (rg.nn.image_features, {"model": tmp_path / "absent"}, "is not a folder; give"),
         (rg.nn.image_features, {"model": dino}, "Cannot use the cache"),
     ):
         with pytest.raises(rg.InputError, match=message):
             call(*scene(), resolution_m=1, cache=tmp_path, **options)
+
+
+def test_imagery_too_coarse_to_show_a_grade_is_refused(dino):
+    with pytest.raises(rg.InputError, match="pixels of 10 m"):
+        rg.nn.image_features(*scene(), model=dino, resolution_m=10, cache=False)
+
+
+def test_a_model_gets_no_random_weights_no_pickle_and_no_code_of_its_choice(tmp_path):
+    files, cpu = Pretrained(tiny_model("dinov2", tmp_path)), torch.device("cpu")
+    config = files.read_json("config.json") | {"attn_implementation": "paged|nonsense"}
+    (tmp_path / "config.json").write_text(json.dumps(config))
+    assert files.load_network("AutoModel", cpu).config._attn_implementation == "sdpa"
+
+    weights = load_file(tmp_path / "model.safetensors")
+    save_file({k: v for k, v in weights.items() if k != "layernorm.weight"}, tmp_path / "part.safetensors")
+    torch.save(weights, tmp_path / "pytorch_model.bin")
+    (tmp_path / "model.safetensors").rename(tmp_path / "other.safetensors")
+    with pytest.raises(rg.InputError, match="cannot be loaded"):
+        files.load_network("AutoModel", cpu)
+    (tmp_path / "part.safetensors").rename(tmp_path / "model.safetensors")
+    with pytest.raises(rg.InputError, match="lacks 1 of its weights"):
+        files.load_network("AutoModel", cpu)
 
 
 @pytest.mark.hub
