@@ -18,7 +18,7 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.core.progress import report, track
 from roadgraph.core.workers import workers
 from roadgraph.raster.evidence import Cropped, Evidence
-from roadgraph.raster.tiles import Tiling, running
+from roadgraph.raster.tiles import Tiling, outcome, running
 
 Repair: TypeAlias = Literal["learned", "paper"] | None
 Options: TypeAlias = Mapping[str, Any] | None
@@ -202,7 +202,7 @@ def extract_each(
         }
         for name, job in track(jobs.items(), "Chips"):
             try:
-                rows[name] = job.result()
+                rows[name] = outcome(job, executor)
             except (RoadGraphError, OSError) as error:
                 rows[name] = {"error": str(error)}
                 warn(f"{name} failed: {error}")

@@ -5,7 +5,7 @@ import zipfile
 import zlib
 from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator
-from concurrent.futures import Executor, Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor, wait
 from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields, is_dataclass
 from functools import cache, partial
@@ -29,6 +29,7 @@ TileTask: TypeAlias = Callable[[Evidence, Window], Arrays]
 #: How far beyond its window a task may read, in pixels.
 MAX_HALO = 512
 _TILES_IN_FLIGHT, _PARTS_IN_FLIGHT = 256, 16
+_PATIENCE_S = 10.0
 
 
 @dataclass(frozen=True)
@@ -166,10 +167,17 @@ def _run(jobs: Iterator[_Job], executor: Executor, ahead: int, retries: int) -> 
                 result.cancel()
 
 
+def outcome(future: Future[Any], executor: Executor) -> Any:
+    """Wait for a result, but not on an executor that has gone: Dask then leaves its futures pending."""
+    while not wait([future], _PATIENCE_S).done and not future.cancelled():
+        executor.submit(int).cancel()
+    return future.result()
+
+
 def _result(future: Future[Arrays], job: _Job, executor: Executor, retries: int) -> Arrays:
     for attempt in range(retries + 1):
         try:
-            return (executor.submit(job.call) if attempt else future).result()
+            return dict(outcome(executor.submit(job.call) if attempt else future, executor))
         except Exception as error:
             failure = error
             if isinstance(error, RoadGraphError) and error.__cause__ is None:

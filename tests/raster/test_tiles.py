@@ -1,7 +1,7 @@
 import multiprocessing
 import os
 import pickle
-from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures import Executor, Future, ProcessPoolExecutor
 
 import numpy as np
 import pandas as pd
@@ -112,7 +112,8 @@ def test_processes_give_the_same_graph(scene):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli):
+def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli, monkeypatch):
+    monkeypatch.setattr("roadgraph.raster.tiles._PATIENCE_S", 0.2)  # A slow cluster is not a lost one.
     distributed = pytest.importorskip("distributed")
     psutil = pytest.importorskip("psutil")
     rg.write_mask(scene, tmp_path / "m.tif")
@@ -136,3 +137,20 @@ def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli)
         assert cli(*command, "--scheduler", cluster.scheduler_address).code == 0
     assert_same(graph, rg.from_mask(scene))
     assert rg.read(tmp_path / "roads.gpkg").fingerprint == rg.extract(mask=scene).fingerprint
+
+
+def test_an_executor_that_goes_silent_is_reported(scene, monkeypatch):
+    class Lost(Executor):
+        """Takes jobs, then closes without answering, as Dask does when its scheduler dies."""
+
+        closed = False
+
+        def submit(self, job):
+            self.closed |= job is int
+            if self.closed:
+                raise RuntimeError("the client is closed")
+            return Future()
+
+    monkeypatch.setattr("roadgraph.raster.tiles._PATIENCE_S", 0.01)
+    with pytest.raises(rg.TileError, match="the client is closed"):
+        rg.from_mask(scene, tiling=rg.Tiling(executor=Lost()))
