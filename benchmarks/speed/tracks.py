@@ -35,12 +35,17 @@ def density_map(file: Path, cell_m: float = 3.0) -> list[shapely.LineString]:
     return [shapely.LineString(path).simplify(cell_m) for path in paths]
 
 
-def from_tracks(large: bool, folder: Path) -> Job:
+def _fixes(trips: int, folder: Path) -> tuple[rg.RoadGraph, Path, int]:
     town = rg.from_osm(data_folder() / "osm" / "baltimore.osm.pbf")
-    fixes = rg.simulate.simulate_tracks(town, trips=10_000 if large else 1000, interval_s=10)
+    fixes = rg.simulate.simulate_tracks(town, trips=trips, interval_s=10)
     fixes.to_parquet(file := folder / "fixes.parquet")
+    return town, file, len(fixes)
+
+
+def from_tracks(large: bool, folder: Path) -> Job:
+    _, file, count = _fixes(10_000 if large else 1000, folder)
     return Job(
-        size=len(fixes),
+        size=count,
         unit="fixes",
         ours=lambda: rg.from_tracks(file),
         peers={"density script": lambda: density_map(file)},
@@ -48,4 +53,28 @@ def from_tracks(large: bool, folder: Path) -> Job:
     )
 
 
-CASES = {"from_tracks": from_tracks}
+def key_grids(large: bool, folder: Path) -> Job:
+    _, file, count = _fixes(1000 if large else 100, folder)
+    return Job(size=count, unit="fixes", ours=lambda: rg.from_tracks(file, method="paper_filled"))
+
+
+def fit_key_grids(large: bool, folder: Path) -> Job:
+    town, file, count = _fixes(200 if large else 20, folder)
+    return Job(
+        size=count,
+        unit="fixes",
+        ours=lambda: rg.tracks.fit_key_grids(rg.tracks.key_grid_table(file, town), trees=20),
+    )
+
+
+def simulate_tracks(large: bool, folder: Path) -> Job:
+    town, trips = rg.sample(), 3000 if large else 300
+    return Job(size=trips, unit="trips", ours=lambda: rg.simulate.simulate_tracks(town, trips=trips))
+
+
+CASES = {
+    "from_tracks": from_tracks,
+    "from_tracks, key grids": key_grids,
+    "fit_key_grids": fit_key_grids,
+    "simulate_tracks": simulate_tracks,
+}

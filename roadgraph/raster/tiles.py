@@ -104,15 +104,20 @@ def map_tiles(
     windows, folder = evidence.windows(tiling.size), None
     if tiling.resume is not None:
         folder = _folder(tiling.resume, task, evidence.identity(), evidence.shape, evidence.pixel_size)
+    threads = tiling.workers or cores()
+    # A task that spreads its own work gets the cores that no other tile is using.
+    share = 1 if tiling.executor else -(-threads // max(len(windows), 1))
     jobs = (
         _Job(
             f"The tile at rows {window.top}-{window.bottom}, columns {window.left}-{window.right}",
             folder and folder / ("_".join(map(str, window)) + ".npz"),
-            partial(task, evidence.near(window.grown(MAX_HALO, evidence.shape)), window),
+            partial(
+                _with_workers, share, task, evidence.near(window.grown(MAX_HALO, evidence.shape)), window
+            ),
         )
         for window in windows
     )
-    ahead = _TILES_IN_FLIGHT if tiling.executor else 2 * (tiling.workers or cores())
+    ahead = _TILES_IN_FLIGHT if tiling.executor else 2 * threads
     with running(tiling) as executor, closing(_run(jobs, executor, ahead, tiling.retries)) as results:
         yield from zip(track(windows, stage), results, strict=True)
 

@@ -18,6 +18,7 @@ from roadgraph.tracks import cells
 from roadgraph.tracks.attributes import annotate
 from roadgraph.tracks.carriageways import divide, lane_offsets
 from roadgraph.tracks.cleaning import Trips
+from roadgraph.tracks.flyovers import without_flyovers
 from roadgraph.tracks.roads import Roads
 from roadgraph.tracks.usage import Usage, count_usage
 
@@ -56,7 +57,7 @@ def refine(
     roads = _keep_stretches(roads, usage.edge, keep)
     roads = roads.keep((roads.support > 0) | (roads.end_degree > 1).all(axis=1))
     roads = _without_slivers(*annotate(_without_scraps(roads), usage))
-    return annotate(_without_scraps(roads), usage)
+    return annotate(without_flyovers(*annotate(_without_scraps(roads), usage), usage.turns), usage)
 
 
 def survey(

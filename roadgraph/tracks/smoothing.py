@@ -1,11 +1,11 @@
 """Step 9 of the paper: Kalman smoothing of the traced centrelines."""
 
 import numpy as np
-import shapely
 
 from roadgraph.core.arrays import Array, expand, offsets_of
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
+from roadgraph.raster.tracing import simplify
 
 #: The variance of the change in heading per step, over that of a cell centre about the true line.
 AGILITY = 0.05
@@ -20,7 +20,7 @@ def smooth(lines: Lines, step_m: float) -> Lines:
     offsets = offsets_of(parts + 1)
     observed = lines.interpolate(line, lines.length[line] * rank / parts[line])
     smoothed = Lines(kalman(observed, offsets, AGILITY), offsets).with_ends(lines.first, lines.last)
-    return Lines.from_shapely(shapely.simplify(smoothed.to_shapely(), step_m / 8, preserve_topology=False))
+    return simplify(smoothed, step_m / 8)
 
 
 @kernel

@@ -14,6 +14,7 @@ from roadgraph.core.jit import kernel
 from roadgraph.core.workers import cores, spread
 from roadgraph.raster.tiles import Arrays, Tiling, map_parts
 from roadgraph.tracks.cleaning import Trips, distance
+from roadgraph.tracks.flyovers import STRAIGHT_COSINE, outward
 from roadgraph.tracks.matching import Legs, Map, match, prepare
 from roadgraph.tracks.roads import Roads
 
@@ -29,7 +30,7 @@ _CHUNK_FIXES = 8000
 
 
 class Usage(NamedTuple):
-    """Counts per stretch (``lines.sample(STRETCH_M)``), and a speed per edge."""
+    """Counts per stretch (``lines.sample(STRETCH_M)``), a speed per edge, and the turns made at each node."""
 
     edge: Array
     xy: Array
@@ -42,6 +43,7 @@ class Usage(NamedTuple):
     fixes: Array
     offsets: Array
     speed_kph: Array
+    turns: Array
 
     @property
     def on_foot(self) -> bool:
@@ -53,12 +55,13 @@ class Usage(NamedTuple):
 def count_usage(roads: Roads, batches: Collection[Trips], tiling: Tiling) -> Usage:
     """Match the trips to the roads, and add up what they did."""
     edge, along, _ = roads.lines.sample(STRETCH_M)
-    first, ready = offsets_of(np.bincount(edge)), prepare(roads)
-    parts = ((ready, first, trips) for trips in (batches if len(edge) else ()))
-    counts, speeds = _no_counts(first).values()
+    first, ready, heading = offsets_of(np.bincount(edge)), prepare(roads), outward(roads.lines)
+    parts = ((ready, first, heading, trips) for trips in (batches if len(edge) else ()))
+    counts, speeds, turns = _no_counts(ready, first).values()
     for part in map_parts(_count_batch, parts, len(batches), tiling, "Matching trips"):
         counts += part["counts"]
         speeds += part["speeds"]
+        turns += part["turns"]
     below = speeds.cumsum(axis=1, out=speeds)
     middle = (2 * below < below[:, -1:]).sum(axis=1)
     return Usage(
@@ -71,22 +74,21 @@ def count_usage(roads: Roads, batches: Collection[Trips], tiling: Tiling) -> Usa
         fixes=counts[:, 4:6],
         offsets=counts[:, 6:] / _TICKS,
         speed_kph=np.where(below[:, -1] > 0, _SLOWEST_KPH * _BIN_RATIO ** (middle - 0.5), np.nan),
+        turns=turns,
     )
 
 
-def _no_counts(first: Array) -> Arrays:
-    return {
-        "counts": np.zeros((first[-1], 8), np.int64),
-        "speeds": np.zeros((len(first) - 1, _BINS), np.int64),
-    }
+def _no_counts(roads: Map, first: Array) -> Arrays:
+    shapes = {"counts": (first[-1], 8), "speeds": (len(roads.ends), _BINS), "turns": (len(roads.xy),)}
+    return {name: np.zeros(shape, np.int64) for name, shape in shapes.items()}
 
 
-def _count_batch(roads: Map, first: Array, trips: Trips) -> Arrays:
+def _count_batch(roads: Map, first: Array, heading: Array, trips: Trips) -> Arrays:
     """Count one batch. Each core takes whole vehicles; if there is one only, they share its trips."""
     chunk, fixes = max(_CHUNK_FIXES, len(roads.xy) // 4), len(trips.xy)
 
     def count(group: tuple[int, int]) -> Arrays:
-        sums, last = _no_counts(first), np.full(first[-1], -1)
+        sums, last = _no_counts(roads, first), np.full(first[-1], -1)
         chunks = _cuts(trips.starts, np.arange(*group), group[1], chunk)
         for wave in range(0, len(chunks), cores()):
             some = [trips.part(*pair) for pair in chunks[wave : wave + cores()]]
@@ -94,6 +96,7 @@ def _count_batch(roads: Map, first: Array, trips: Trips) -> Arrays:
             for part, legs, (trip, _) in zip(some, matches, chunks[wave:], strict=False):
                 _count(legs, part.trip + trip, trips.vehicle, first, roads.length, last, sums["counts"])
                 _time(legs, part.xy, part.seconds, sums["speeds"])
+                _turn(legs, roads.ends, heading, sums["turns"])
         return sums
 
     vehicles = np.flatnonzero(run_starts(trips.vehicle))
@@ -146,3 +149,13 @@ def _time(legs: Legs, xy: Array, seconds: Array, speeds: Array) -> None:
             slot = int(min(max(np.log(kph / _SLOWEST_KPH) / np.log(_BIN_RATIO) + 1, 0), _BINS - 1))
             for leg in range(start, k):
                 speeds[legs.edge[leg], slot] += int(abs(legs.stop[leg] - legs.start[leg]) * _TICKS)
+
+
+@kernel
+def _turn(legs: Legs, ends: Array, heading: Array, turns: Array) -> None:
+    """Count the times that a trip left a node other than straight on or straight back."""
+    for k in range(1, len(legs.fix)):
+        if legs.fix[k - 1] == legs.fix[k]:
+            came, went = 2 * legs.edge[k - 1] + (legs.stop[k - 1] > 0), 2 * legs.edge[k] + (legs.start[k] > 0)
+            bent = (heading[came] * heading[went].conjugate()).real >= STRAIGHT_COSINE
+            turns[ends[went >> 1, went & 1]] += bent and came != went

@@ -194,3 +194,21 @@ def test_the_same_roads_anywhere_on_earth(town, fixes, lon, lat):
 def test_min_vehicles_says_when_it_can_only_count_trips(fixes):
     with pytest.warns(rg.RoadGraphWarning, match="each track counts as a vehicle"):
         rg.from_tracks(fixes.drop(columns="vehicle_id"), min_vehicles=2)
+
+
+@pytest.mark.parametrize(("kph", "turning", "junctions"), [(100, 0, 0), (100, 12, 1), (40, 0, 1)])
+def test_a_fast_road_that_nobody_turns_onto_is_crossed_by_a_flyover(kph, turning, junctions):
+    drives = [
+        ([(-600, -90), (600, 90)], kph, 40),
+        ([(0, -600), (0, 600)], 40, 30),
+        ([(0, -600), (0, 0), (600, 90)], 40, turning),
+    ]
+    tables = [
+        simulate_tracks(
+            roads(line).assign(speed_kph=float(speed), oneway=True), trips=trips, receiver=CLEAR, seed=n
+        )
+        for n, (line, speed, trips) in enumerate(drives)
+    ]
+    graph = rg.from_tracks([table.assign(vehicle_id=n) for n, table in enumerate(tables)])
+    assert graph.length_km == pytest.approx(2.4, abs=0.15)
+    assert ((graph.degree > 2).sum(), components(graph).max()) == (junctions, 1 - junctions)
