@@ -1,6 +1,5 @@
-"""Scores and maps beside plain SciPy, shapely, matplotlib and folium scripts that do the same job."""
+"""Scores beside plain SciPy, shapely, scikit-image and scikit-learn scripts that do the same job."""
 
-import io
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -121,50 +120,64 @@ def scoring(metric: str | None, peers: dict[str, Any]) -> Any:
     return case
 
 
-def picture(large: bool, folder: Path) -> Job:
-    graph = porto() if large else rg.from_osm(data_folder() / "osm/baltimore.osm.pbf")
-    rg.write(graph, folder / "roads.gpkg")
+def breaks(large: bool, folder: Path) -> Job:
+    proposal, truth = maps(large)
+    return Job(len(truth.ends), "edges", lambda: rg.score(proposal, truth, metrics="buffer").breaks)
 
-    def by_geopandas() -> None:
-        from matplotlib.figure import Figure
 
-        figure = Figure(figsize=(9, 9))
-        graph.edges.plot("road_grade", legend=True, ax=figure.subplots())
-        figure.savefig(io.BytesIO(), dpi=170)
+def pixels(large: bool, folder: Path) -> Job:
+    truth = maps(True)[1]
+    middle, half = np.median(truth.xy, axis=0), 2400 if large else 750
+    truth = truth.clip((*middle - half, *middle + half))
+    real = rg.to_mask(truth, resolution_m=1)
+    found, real = rg.to_mask(damaged(truth, 0.1), like=real).values > 0.5, real.values > 0.5
 
-    return Job(
-        size=len(graph.ends),
-        unit="edges",
-        ours=lambda: rg.plot(graph, folder / "roads.png"),
-        peers={"GeoPandas": by_geopandas},
-        command=["map", folder / "roads.gpkg", "-o", folder / "roads.png"],
+    def by_scikit_image() -> list[float]:
+        from skimage.morphology import skeletonize
+
+        sides = (found, real), (real, found)
+        inside = [other[skeletonize(mask)].mean() for mask, other in sides]
+        return [np.count_nonzero(mask) for mask in (found, real, found & real)] + inside
+
+    peers = {"scikit-image": by_scikit_image}
+    return Job(real.size / 1e6, "Mpx", lambda: rg.metrics.score_masks(found, real), peers)
+
+
+def grades(large: bool, folder: Path) -> Job:
+    truth = porto().edges.sample(
+        200_000 if large else 20_000, replace=True, random_state=0, ignore_index=True
     )
+    real, weights = truth["road_grade"], truth["length_m"]
+    found = real.mask(truth.index % 5 == 0, "low")
+
+    def by_scikit_learn() -> np.ndarray:
+        from sklearn.metrics import confusion_matrix
+
+        return confusion_matrix(real, found, sample_weight=weights)
+
+    peers = {"scikit-learn": by_scikit_learn}
+    return Job(len(real), "labels", lambda: rg.metrics.score_grades(found, real, weights=weights), peers)
 
 
-def page(large: bool, folder: Path) -> Job:
-    graph = maps(large)[1]
-    rg.write(graph, folder / "roads.gpkg")
-
-    def by_folium() -> str:
-        import folium
-
-        layer = folium.GeoJson(graph.edges.to_crs(4326), tooltip=folium.GeoJsonTooltip(["road_grade"]))
-        return folium.Map(tiles=None).add_child(layer).get_root().render()
-
-    return Job(
-        size=len(graph.ends),
-        unit="edges",
-        ours=lambda: rg.explore(graph),
-        peers={"folium": by_folium},
-        command=["map", folder / "roads.gpkg", "-o", folder / "roads.html"],
-    )
+def tiles(large: bool, folder: Path) -> Job:
+    proposal, truth = maps(False)
+    middles = truth.xy[np.random.default_rng(0).choice(len(truth.xy), 50 if large else 5, replace=False)]
+    for name, graph in (("proposal", proposal), ("truth", truth)):
+        (folder / name).mkdir()
+        for number, middle in enumerate(middles):
+            rg.write(graph.clip((*middle - 200, *middle + 200)), folder / name / f"tile_{number}.gpkg")
+    folders = folder / "proposal", folder / "truth"
+    return Job(len(middles), "tiles", lambda: rg.metrics.score_tiles(*folders), command=["score", *folders])
 
 
 CASES = {
     "APLS": scoring("apls", {"SciPy": apls_by_scipy}),
     "Buffer scores": scoring("buffer", {"shapely": buffer_by_shapely}),
     "GEO": scoring("geo", {"SciPy": geo_by_scipy}),
+    "TOPO": scoring("topo", {}),
     "All default scores": scoring(None, {}),
-    "plot": picture,
-    "explore": page,
+    "Costliest breaks": breaks,
+    "score_masks": pixels,
+    "score_grades": grades,
+    "score_tiles": tiles,
 }

@@ -9,7 +9,7 @@ import numpy as np
 import shapely
 from numpy.typing import ArrayLike
 
-from roadgraph.core.arrays import Array, expand, offsets_of, unit
+from roadgraph.core.arrays import Array, expand, in_bulk, offsets_of, unit
 from roadgraph.core.jit import kernel
 
 
@@ -55,7 +55,8 @@ class Lines:
         if not len(self):
             return np.empty(0, dtype=object)
         kind = shapely.GeometryType.LINESTRING
-        lines: Array = shapely.from_ragged_array(kind, np.ascontiguousarray(self.coords), (self.offsets,))
+        with in_bulk():
+            lines: Array = shapely.from_ragged_array(kind, np.ascontiguousarray(self.coords), (self.offsets,))
         return lines
 
     def __len__(self) -> int:

@@ -12,7 +12,7 @@ from roadgraph.core.workers import shares, spread
 
 _LEAF = 8
 #: Points mostly come in runs along a line. So many, this near the first, share one walk down the tree.
-_RUN, _RUN_M = 16, 30.0
+_RUN, _RUN_M = 16, 45.0
 #: The fewest points that are worth a thread.
 _SHARE = 10_000
 #: Keys have 60 bits, and equal keys are halved.
@@ -92,6 +92,10 @@ class LineIndex:
         """
         xy = np.ascontiguousarray(points, np.float64).reshape(-1, 2)
         ways = xy[:0] if headings is None else np.ascontiguousarray(headings, np.float64)
+        # Scattered points are visited along a Z curve, on which neighbours share their work and its memory.
+        scattered = len(xy) > 1000 and not np.median(np.abs(xy[1::16] - xy[:-1:16]).sum(axis=1)) < _RUN_M
+        order = np.argsort(z_order(np.nan_to_num(xy, posinf=0, neginf=0))) if scattered else slice(None)
+        xy, ways = xy[order], ways[order] if len(ways) else ways
         line, along, distance = np.full(len(xy), -1), np.zeros(len(xy)), np.full(len(xy), np.inf)
 
         def search(part: slice) -> None:
@@ -99,6 +103,8 @@ class LineIndex:
             _nearest(self._tree, self._owner, self._along, *query, line[part], along[part], distance[part])
 
         spread(search, shares(len(xy), _SHARE))
+        if scattered:
+            line[order], along[order], distance[order] = line.copy(), along.copy(), distance.copy()
         return Hits(np.arange(len(xy)), line, along, distance)
 
     def within(self, points: ArrayLike, radius: float) -> Hits:
@@ -204,12 +210,15 @@ def _box_gap(corners: Array, k: int, box: Box) -> float:
 
 
 @kernel
-def _project(ends: Array, i: int, x: float, y: float) -> tuple[float, float]:
-    """Give the share of segment i at its closest place to a point, and the squared distance."""
-    dx, dy, px, py = ends[i, 2] - ends[i, 0], ends[i, 3] - ends[i, 1], x - ends[i, 0], y - ends[i, 1]
-    span = dx * dx + dy * dy
-    share = min(max((px * dx + py * dy) / span, 0.0), 1.0) if span > 0 else 0.0
-    return share, (px - share * dx) ** 2 + (py - share * dy) ** 2
+def _project(dx: float, dy: float, x: float, y: float) -> tuple[float, float]:
+    """Give the share of a segment from the origin at its closest place to a point, and the squared gap."""
+    share = min(max((x * dx + y * dy) / max(dx * dx + dy * dy, 1e-300), 0.0), 1.0)
+    return share, (x - share * dx) ** 2 + (y - share * dy) ** 2
+
+
+@kernel
+def _closest(ends: Array, i: int, x: float, y: float) -> tuple[float, float]:
+    return _project(ends[i, 2] - ends[i, 0], ends[i, 3] - ends[i, 1], x - ends[i, 0], y - ends[i, 1])
 
 
 @kernel
@@ -228,13 +237,19 @@ def _nearest(
     """Fill in the last three arrays. Of equally near segments, the first along the Z curve wins."""
     boxes, nodes, ends, vertex = tree
     stack, gaps, stop = np.empty(_DEPTH, np.int64), np.empty(_DEPTH), 0
+    # A run is copied out, so that the loop over its points vectorises.
+    x, y, east, north = np.empty(_RUN), np.empty(_RUN), np.zeros(_RUN), np.zeros(_RUN)
+    best, least = np.empty(_RUN, np.int64), np.empty(_RUN)
     while stop < len(xy):
         first = stop
         stop, box = _next_run(xy, first)
         if not np.isfinite(box[0] + box[1]):
             continue
-        for p in range(first, stop):  # Until the run is done, these hold a segment and a squared distance.
-            line[p], distance[p] = len(ends), reach * reach
+        count = stop - first
+        for p, at in enumerate(range(first, stop)):
+            x[p], y[p], best[p], least[p] = xy[at, 0], xy[at, 1], len(ends), reach * reach
+            if len(headings):
+                east[p], north[p] = headings[at, 0], headings[at, 1]
         stack[0], gaps[0], size, bound = 0, 0.0, 1, reach * reach
         while size:
             size -= 1
@@ -251,21 +266,22 @@ def _nearest(
             for i in range(nodes[k, 0], nodes[k, 1]):
                 if _box_gap(ends, i, box) > bound:
                     continue
-                dx, dy, bound = ends[i, 2] - ends[i, 0], ends[i, 3] - ends[i, 1], 0.0
-                least = max(cosine * np.sqrt(dx * dx + dy * dy), 1e-12) if len(headings) else 0.0
-                for p in range(first, stop):
-                    gap = _project(ends, i, xy[p, 0], xy[p, 1])[1]
-                    better = (gap < distance[p]) | ((gap == distance[p]) & (i < line[p]))
-                    if len(headings):
-                        better &= abs(headings[p, 0] * dx + headings[p, 1] * dy) >= least
-                    held, held_gap = line[p], distance[p]
-                    line[p] = i if better else held
-                    distance[p] = gap if better else held_gap
-                    bound = max(bound, distance[p] * (1 + 1e-9) + 1e-12)
+                x0, y0, dx, dy = ends[i, 0], ends[i, 1], ends[i, 2] - ends[i, 0], ends[i, 3] - ends[i, 1]
+                needed = max(cosine * np.sqrt(dx * dx + dy * dy), 1e-12) if len(headings) else 0.0
+                for p in range(count):
+                    gap = _project(dx, dy, x[p] - x0, y[p] - y0)[1]
+                    held, held_gap = best[p], least[p]
+                    better = (gap < held_gap) | ((gap == held_gap) & (i < held))
+                    better &= abs(east[p] * dx + north[p] * dy) >= needed
+                    best[p] = i if better else held
+                    least[p] = gap if better else held_gap
+            bound = 0.0
+            for p in range(count):
+                bound = max(bound, least[p] * (1 + 1e-9) + 1e-12)
         for p in range(first, stop):
-            i, line[p], distance[p] = line[p], -1, np.inf
+            i = best[p - first]
             if i < len(ends):
-                share, gap = _project(ends, i, xy[p, 0], xy[p, 1])
+                share, gap = _closest(ends, i, xy[p, 0], xy[p, 1])
                 line[p], distance[p] = owner[vertex[i]], np.sqrt(gap)
                 along[p] = metres[vertex[i]] * (1 - share) + metres[vertex[i] + 1] * share
 
@@ -292,7 +308,7 @@ def _gather(tree: _Tree, box: Box, reach: float, stack: Array, found: Array) -> 
 
 
 @kernel
-def _doubled(rows: Array) -> Array:
+def _enlarged(rows: Array) -> Array:
     more = np.empty((2 * len(rows), 4))
     for k in range(len(rows)):
         for column in range(4):
@@ -312,11 +328,11 @@ def _within(tree: _Tree, owner: Array, metres: Array, xy: Array, stop: int, reac
         count = _gather(tree, box, reach, stack, found)
         _sort_by_line(found, count, vertex, owner)
         while size + count * (stop - first) > len(rows):
-            rows = _doubled(rows)
+            rows = _enlarged(rows)
         for p in range(first, stop):
             last, least = -1, np.inf
             for k in range(count):
-                share, gap = _project(ends, found[k], xy[p, 0], xy[p, 1])
+                share, gap = _closest(ends, found[k], xy[p, 0], xy[p, 1])
                 if gap > reach * reach:
                     continue
                 at = vertex[found[k]]
@@ -363,7 +379,7 @@ def _crossings(tree: _Tree, owner: Array, metres: Array, xy: Array, line: Array,
             continue
         count = _gather(tree, (west, south, east, north), 0.0, stack, found)
         while size + count * (last - first) > len(rows):
-            rows = _doubled(rows)
+            rows = _enlarged(rows)
         for k in range(count):
             j = found[k]
             x, y, ex, ey = ends[j, 0], ends[j, 1], ends[j, 2] - ends[j, 0], ends[j, 3] - ends[j, 1]

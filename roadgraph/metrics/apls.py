@@ -1,15 +1,15 @@
 """Average path length similarity: whether shortest paths on one map cost the same on the other."""
 
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.jit import kernel
-from roadgraph.core.paths import Arcs, Search, dijkstra, new_search
-from roadgraph.core.progress import track
+from roadgraph.core.paths import Arcs, dijkstra, new_search
 from roadgraph.core.speeds import PROFILES, edge_speeds
+from roadgraph.core.workers import spread
+from roadgraph.metrics.batches import in_steps
 from roadgraph.metrics.controls import control_points
 from roadgraph.metrics.estimates import Estimate, draw, harmonic_mean, ratio, resampled_sums
 from roadgraph.metrics.network import Network, Places
@@ -18,7 +18,7 @@ from roadgraph.metrics.settings import AplsSettings
 #: Up to this many nodes, the costs between all nodes are worked out once and kept (at most 100 MB).
 _TABLE_NODES = 3500
 #: How many paths are costed at a time.
-_BATCH = 1_000_000
+_BATCH = 250_000
 
 
 class Stops(NamedTuple):
@@ -35,8 +35,7 @@ class Router:
     """Least costs between places on a network: metres, or seconds of driving."""
 
     def __init__(self, network: Network, by_time: bool = False) -> None:
-        self.network = network
-        lines = network.lines
+        self.network, lines = network, network.lines
         #: The cost from the start of its road to each vertex.
         self._spent = lines.along
         if by_time:
@@ -47,9 +46,9 @@ class Router:
             total = np.cumsum(seconds)
             self._spent = total - total[lines.offsets[:-1]][lines.owner]
         self._cost = self._spent[lines.offsets[1:] - 1]
-        #: The cost of each of the network's arcs, and room to search them.
+        #: The cost of each of the network's arcs.
         self.weight = self._cost[network.arcs.edge]
-        self.search = new_search(network.arcs)
+        self._table = np.empty((0, 0))
 
     def stops(self, places: Places) -> Stops:
         """Prepare places, all of which are on the network."""
@@ -58,17 +57,14 @@ class Router:
         u, v = self.network.ends[places.road].T.copy()
         return Stops(places.road, u, v, to_u, np.maximum(self._cost[places.road] - to_u, 0))
 
-    @cached_property
-    def _table(self) -> Array:
-        return _all_costs(self.network.arcs, self.weight, self.search)
+    def tabulate(self) -> None:
+        """Work out the costs between all nodes, if they are few. It pays when most will be sources."""
+        if not len(self._table) and len(self.network.degree) <= _TABLE_NODES:
+            self._table = _all_costs(self.network.arcs, self.weight)
 
-    def costs(self, stops: Stops, sources: Array, many: bool = False) -> Array:
-        """Give the least cost from each of the stops listed in `sources` to every stop.
-
-        Say `many` if more sources will be asked for, over all calls, than the network has nodes.
-        """
-        table = self._table if many and len(self.network.degree) <= _TABLE_NODES else np.empty((0, 0))
-        return _stop_costs(self.network.arcs, self.weight, self.search, table, stops, sources)
+    def costs(self, stops: Stops, sources: Array) -> Array:
+        """Give the least cost from each of the stops listed in `sources` to every stop."""
+        return _stop_costs(self.network.arcs, self.weight, self._table, stops, sources)
 
 
 def apls(
@@ -116,11 +112,13 @@ def _one_way(source: Router, target: Router, settings: AplsSettings, seed: int, 
     chosen = draw(len(routable), settings.exact_up_to, settings.sample, seed)
     if not len(chosen):
         return Estimate(0.0)
-    many = 2 * len(chosen) > max(len(source.network.degree), len(target.network.degree))
-    tallies = [
-        _tally(source.costs(here, batch, many), target.costs(there, batch, many), settings.min_path_m)
-        for batch in track(np.array_split(chosen, 1 + len(chosen) * len(here.road) // _BATCH), "APLS")
-    ]
+    if 2 * len(chosen) > max(len(source.network.degree), len(target.network.degree)):
+        spread(Router.tabulate, (source, target))
+    tallies = in_steps(
+        lambda batch: _tally(source.costs(here, batch), target.costs(there, batch), settings.min_path_m),
+        np.array_split(chosen, min(1 + len(chosen) * len(here.road) // _BATCH, len(chosen))),
+        "APLS",
+    )
     table = np.column_stack([np.concatenate(tallies), routable[chosen]])
 
     def estimate(credit: Array, short: Array, reached: Array) -> Array:
@@ -144,13 +142,13 @@ def _others_alike(labels: Array) -> Array:
 
 
 @kernel
-def _all_costs(arcs: Arcs, weight: Array, search: Search) -> Array:
+def _all_costs(arcs: Arcs, weight: Array) -> Array:
     """Tabulate the least cost between every two nodes.
 
     Every path from a node leaves by one of its neighbours. So searches start only from the nodes
     outside an independent set, about half of them, and the other rows follow from those.
     """
-    count = len(arcs.indptr) - 1
+    count, search = len(arcs.indptr) - 1, new_search(arcs)
     table, derived = np.full((count, count), np.inf), np.zeros(count, np.bool_)
     for node in np.argsort(arcs.indptr[1:] - arcs.indptr[:-1], kind="mergesort"):
         free = True
@@ -174,11 +172,9 @@ def _all_costs(arcs: Arcs, weight: Array, search: Search) -> Array:
 
 
 @kernel
-def _stop_costs(
-    arcs: Arcs, weight: Array, search: Search, table: Array, stops: Stops, sources: Array
-) -> Array:
+def _stop_costs(arcs: Arcs, weight: Array, table: Array, stops: Stops, sources: Array) -> Array:
     road, u, v, to_u, to_v = stops
-    costs = np.empty((len(sources), len(road)))
+    costs, search = np.empty((len(sources), len(road))), new_search(arcs)
     reach = np.empty(len(search.cost)) if len(table) else search.cost
     for row, p in enumerate(sources):
         if len(table):

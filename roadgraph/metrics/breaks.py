@@ -57,14 +57,18 @@ def find_breaks(maps: Overlay, settings: AplsSettings, seed: int) -> gpd.GeoData
 
     length, link_stops = stop - start, stop_of[ends]
     allowed = length * (1 + _DETOUR_SHARE) + _DETOUR_M
-    broken = ~_joined(maps.proposal.arcs, router.weight, router.search, stops, link_stops, allowed)
+    broken = ~_joined(
+        maps.proposal.arcs, router.weight, new_search(maps.proposal.arcs), stops, link_stops, allowed
+    )
     arcs = build_arcs(ends, count)
     search, weight, loss, pairs = new_search(arcs), length[arcs.edge], np.zeros(len(ends)), 0
     sources = draw(count, settings.exact_up_to, settings.sample, seed)
+    if len(sources) == count:
+        router.tabulate()
     for source in sources:
         there = np.full(len(stops.road) + 1, np.inf)  # The last stands for every unmatched point.
         if stop_of[source] >= 0:
-            there[:-1] = router.costs(stops, stop_of[source : source + 1], len(sources) == count)[0]
+            there[:-1] = router.costs(stops, stop_of[source : source + 1])[0]
         pairs += _blame(arcs, weight, search, ends, broken, source, there[stop_of], loss)
 
     # A link's matched ends get nodes of their own, so that only unmatched points join links.

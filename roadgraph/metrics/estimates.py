@@ -53,5 +53,6 @@ def draw(count: int, exact_up_to: int, sample: int, seed: int) -> Array:
 def resampled_sums(table: Array, seed: int) -> Array:
     """Give the column sums of `REPLICATES` bootstrap samples of a table's rows, one row a column."""
     rng, rows = np.random.default_rng(seed), len(table)
-    sums = [np.bincount(rng.integers(rows, size=rows), minlength=rows) @ table for _ in range(REPLICATES)]
-    return np.transpose(sums)
+    counts = np.diff(np.linspace(0, REPLICATES, 2 + rows * REPLICATES // 250_000).astype(int))
+    columns = np.ascontiguousarray(table.T)
+    return np.hstack([columns[:, rng.integers(rows, size=(count, rows))].sum(axis=2) for count in counts])

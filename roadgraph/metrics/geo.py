@@ -7,6 +7,7 @@ from scipy.spatial import KDTree
 
 from roadgraph.core.arrays import Array, expand
 from roadgraph.core.jit import kernel
+from roadgraph.core.workers import spread
 from roadgraph.metrics.estimates import ratio
 from roadgraph.metrics.network import SLACK, Network
 from roadgraph.metrics.settings import Settings
@@ -50,7 +51,7 @@ def _samples(network: Network, spacing_m: float) -> Array:
 
 
 def _near_pairs(a: Array, b: Array, reach: float) -> Array:
-    trees = [KDTree(points, balanced_tree=False) for points in (a, b)]
+    trees = spread(lambda points: KDTree(points, balanced_tree=False, compact_nodes=False), (a, b))
     pairs: Array = trees[0].sparse_distance_matrix(trees[1], reach + SLACK, output_type="ndarray")
     return pairs
 

@@ -1,5 +1,6 @@
 """How well two road masks agree, pixel by pixel."""
 
+import copy
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,7 +9,7 @@ import shapely
 
 from roadgraph.core.crs import as_area
 from roadgraph.core.errors import InputError, warn
-from roadgraph.core.progress import track
+from roadgraph.metrics.batches import in_steps
 from roadgraph.metrics.estimates import harmonic_mean, ratio
 from roadgraph.raster.evidence import Evidence, Patch, Window, tile_grid, to_levels
 
@@ -74,27 +75,29 @@ def score_masks(
     if clip is not None:
         corners = found.to_metres(np.array([[0, 0], found.shape[::-1]], float))
         clip = as_area(clip, found.metric_crs, near=corners)
-        shapely.prepare(clip)
-    counts, overlap = np.zeros((4, 2)), False
-    for tile in track(tile_grid(found.shape, _TILE, _TILE), "Pixels"):
+
+    def count(tile: Window) -> tuple[list[list[int]], bool]:
+        """Count each mask's road, shared road, skeleton and shared skeleton; say if the truth has data."""
         window = tile.grown(_HALO, found.shape)
         here, there = found.read(window), _on_grid(real, found, window)
         roads = np.array([here.levels >= threshold * 255, there.levels >= 127.5])
         for valid in (here.valid, there.valid):
             roads &= True if valid is None else valid
-        overlap = overlap or there.valid is None or bool(there.valid.any())
         inner = (slice(None), *tile.inside(window).slices)
         skeletons, roads = np.array([thin(road) for road in roads])[inner], roads[inner]
         if clip is not None:
             rows, columns = np.nonzero(roads.any(axis=0))
             centres = found.to_metres(np.column_stack([columns + tile.left, rows + tile.top]) + 0.5)
-            out = ~shapely.intersects_xy(clip, centres)
+            out = ~shapely.intersects_xy(copy.copy(clip), centres)  # Threads may not share a prepared shape.
             skeletons[:, rows[out], columns[out]] = roads[:, rows[out], columns[out]] = False
-        for row, pair in enumerate((roads, roads & roads[::-1], skeletons, skeletons & roads[::-1])):
-            counts[row] += [np.count_nonzero(pixels) for pixels in pair]
-    if not overlap:
+        pairs = roads, roads & roads[::-1], skeletons, skeletons & roads[::-1]
+        covered = there.valid is None or bool(there.valid.any())
+        return [[np.count_nonzero(pixels) for pixels in pair] for pair in pairs], covered
+
+    counts, covered = zip(*in_steps(count, tile_grid(found.shape, _TILE, _TILE), "Pixels"), strict=True)
+    if not any(covered):
         warn("The true mask has no data under the proposal, so the pixel scores are 0.")
-    area, shared, length, inside = counts
+    area, shared, length, inside = np.sum(counts, axis=0)
     precision, recall = ratio(shared, area)
     return MaskScores(
         iou=float(ratio(shared[0], area.sum() - shared[0])),

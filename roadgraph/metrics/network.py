@@ -1,9 +1,8 @@
 """A graph as the metrics see it: undirected roads from junction to junction, in a fixed order."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
@@ -14,14 +13,9 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex, z_order
 from roadgraph.core.paths import Arcs, build_arcs, follow_chains, label_components, pair_ends
-from roadgraph.core.workers import spread
 
 #: Slack on every threshold, so that rounding never decides a case that lies exactly on one.
 SLACK = 1e-7
-_THREAD_VERTICES = 5000
-
-Map = TypeVar("Map", "Network", RoadGraph)
-Result = TypeVar("Result")
 
 
 class Places(NamedTuple):
@@ -154,12 +148,6 @@ class Network:
         cosine = np.cos(np.radians(degrees)) - SLACK
         hits = self.index.nearest(xy, reach + SLACK, headings=heading, min_cosine=cosine)
         return hits.line, hits.along
-
-
-def both(function: Callable[[Map], Result], first: Map, second: Map) -> list[Result]:
-    """Call a function on two maps; side by side, if they are large enough to pay for a thread."""
-    large = min(len(first.lines.coords), len(second.lines.coords)) >= _THREAD_VERTICES
-    return spread(function, (first, second)) if large else [function(first), function(second)]
 
 
 def _chains(steps: Array, xy: Array) -> tuple[Array, Array, Array]:

@@ -9,8 +9,9 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.crs import as_area, reproject, reproject_area
 from roadgraph.core.errors import InputError
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.workers import spread
 from roadgraph.metrics.alignment import Alignment, align, far_apart
-from roadgraph.metrics.network import Network, both
+from roadgraph.metrics.network import Network
 
 #: Scoring takes about 1 GB for each 10,000 km.
 MAX_KM = 100_000
@@ -59,7 +60,7 @@ def overlay(found: RoadGraph, real: RoadGraph, area: Any, to_footprint: bool, re
     crs = real.crs if found.is_empty and area is None else found.crs
     if distant := far_apart(found, real):
         real = RoadGraph.empty(crs)
-    proposal, truth = both(lambda graph: Network.of(graph, crs), found, real)
+    proposal, truth = spread(lambda graph: Network.of(graph, crs), (found, real))
     alignment = Alignment(None, distant) if distant else align(proposal, truth)
 
     bounded = area is not None

@@ -9,6 +9,7 @@ import numpy as np
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.progress import report
+from roadgraph.core.workers import spread, workers
 from roadgraph.metrics.apls import apls
 from roadgraph.metrics.buffer import within_buffer
 from roadgraph.metrics.controls import has_paths
@@ -22,6 +23,8 @@ from roadgraph.metrics.sources import load_map
 from roadgraph.metrics.topo import topo
 
 METRICS = ("buffer", "geo", "topo", "junctions", "apls", "apls_time", "grades", "mask")
+#: Smaller maps do not pay for threads.
+_THREAD_KM = 100.0
 
 
 def score(
@@ -89,7 +92,9 @@ def score(
     names = _applicable(names, found, real, found_mask is not None and real_mask is not None)
     clip = benchmark is None if clip is None else clip
     area = None if isinstance(clip, bool | np.bool_) else clip
-    maps = overlay(found, real, area, area is None and bool(clip), recall_on)
+    threads = 1 if found.length_km + real.length_km < _THREAD_KM else None
+    with workers(threads):
+        maps = overlay(found, real, area, area is None and bool(clip), recall_on)
     if maps.alignment.fault:
         warn(maps.alignment.fault)
     if maps.crs is not None:
@@ -99,7 +104,8 @@ def score(
         names -= {"apls", "apls_time"}
         notes.append("APLS is not measured: the truth has no path within the benchmark's part of the tile.")
 
-    figures = _measure(names, maps, settings, seed)
+    with workers(threads):
+        figures = _measure(names, maps, settings, seed)
     values: dict[str, Any] = {name: figure.value for name, figure in figures.items()}
     return Report(
         proposal_km=float(maps.proposal.lines.length.sum() / 1000),
@@ -179,7 +185,7 @@ def _measure(names: set[str], maps: Overlay, settings: Settings, seed: int) -> d
     if "buffer" in names:
         report("Buffer")
         sides = ((proposal, truth), (wanted, proposal))
-        near = [within_buffer(network, other, settings.buffer_m).length_m for network, other in sides]
+        near = spread(lambda side: within_buffer(*side, settings.buffer_m).length_m, sides)
         add("", *ratio(near, [proposal.lines.length.sum(), wanted.lines.length.sum()]).round(9))
         figures |= {"correct_km": Estimate(near[0] / 1000), "found_km": Estimate(near[1] / 1000)}
     if names & {"geo", "junctions"}:

@@ -7,12 +7,12 @@ import numpy as np
 from roadgraph.core.arrays import Array
 from roadgraph.core.jit import kernel
 from roadgraph.core.paths import Arcs, Search, dijkstra, new_search
-from roadgraph.core.progress import track
+from roadgraph.metrics.batches import in_steps
 from roadgraph.metrics.estimates import Estimate, draw, harmonic_mean, ratio, resampled_sums
 from roadgraph.metrics.network import SLACK, Network, Places
 from roadgraph.metrics.settings import TopoSettings
 
-_BATCH = 500
+_BATCH = 200
 #: Under Sat2Graph's rules, a seed near a better one is dropped unless it is at least this precise.
 _SAFE_PRECISION = 0.9
 
@@ -46,12 +46,12 @@ def topo(
     walk = float(settings.radius_m), float(settings.spacing_m)
     match = settings.match_m + SLACK, np.cos(np.radians(settings.match_degrees)) - SLACK
     batches = np.split(np.arange(len(chosen)), range(_BATCH, len(chosen), _BATCH))
-    table = np.concatenate(
-        [
-            _compare_walks(found, starts.take(batch), real, seeds.take(batch), *walk, *match, sat2graph)
-            for batch in track(batches, "TOPO")
-        ]
-    )
+
+    def compare(batch: Array) -> Array:
+        ours, theirs = (net._replace(search=new_search(net.arcs)) for net in (found, real))
+        return _compare_walks(ours, starts.take(batch), theirs, seeds.take(batch), *walk, *match, sat2graph)
+
+    table = np.concatenate(in_steps(compare, batches, "TOPO"))
     if sat2graph:
         precision, recall = ratio(table[:, 0], table[:, 1]), ratio(table[:, 2], table[:, 3])
         kept = _uncrowded(found, starts, precision, 2 * settings.match_m)

@@ -79,12 +79,11 @@ def registered(
         return graph
     if metres > tolerance_m:
         east, north = steps.mean(axis=0).round() + 0.0
-        turned = (
-            f", turned by {np.degrees(np.angle(move.turn)):+.2f} degrees and scaled by {abs(move.turn):.4f}"
-        )
+        degrees, scale = np.degrees(np.angle(move.turn)), abs(move.turn)
+        turned = "" if move.turn == 1 else f", turned by {degrees:+.2f} degrees and scaled by {scale:.4f}"
         warn(
             f"The {name} roads were moved {east:+,.0f} m east and {north:+,.0f} m north"
-            f"{turned if move.turn != 1 else ''} to line up with the other map. Check the georeference of both."
+            f"{turned} to line up with the other map. Check the georeference of both."
         )
     nodes, edges = (
         table.set_geometry(table.geometry.transform(move)) for table in (graph.nodes, graph.edges)
