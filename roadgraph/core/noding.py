@@ -32,7 +32,7 @@ _ROUTING_TAGS = (
     *("oneway", "junction", "maxspeed", "oneway:bicycle"),
     *("access", "vehicle", "motor_vehicle", "motorcar", "bicycle", "foot"),
 )
-_SAME_PLACE_M = 1e-6
+_SAME_PLACE_M, _MAX_SNAP_M = 1e-6, 100
 
 
 def node_lines(
@@ -77,8 +77,8 @@ def node_lines(
     """
     if join not in ("ends", "vertices", "crossings"):
         raise InputError(f"join must be 'ends', 'vertices' or 'crossings', not {join!r}.")
-    if not 0 <= snap_m < np.inf:
-        raise InputError(f"snap_m must be 0 or more, not {snap_m}.")
+    if not 0 <= snap_m <= _MAX_SNAP_M:
+        raise InputError(f"snap_m must be from 0 to {_MAX_SNAP_M}, not {snap_m}; `repair` closes wider gaps.")
     table, shapes, source = _as_table(lines, crs)
     packed, row = _line_parts(shapes)
     if source is None and not is_local(crs):

@@ -26,7 +26,7 @@ PICKLE_SUFFIXES = (".p", ".pickle", ".pkl")
 SPACENET_RESOLUTION_M = 0.31
 #: SpaceNet's pickles count rows up from the bottom of a tile this many pixels high.
 _SPACENET_ROWS = 400
-_MAX_PICKLE_BYTES, _MAX_LINKS = 200_000_000, 10_000_000
+_MAX_PICKLE_BYTES, _MAX_LINKS = 100_000_000, 2_000_000
 _ROLE = r"(?:pred(?:iction|icted)?|prop(?:osal)?|gt|truth|labels?|mask|graph|roads?)"
 
 
@@ -58,8 +58,10 @@ def read_graph_pickle(
         with file.open("rb") as stream:
             neighbours = _DataOnly(stream, encoding="latin1").load()
         if sum(map(len, neighbours.values())) > _MAX_LINKS:
-            raise pickle.UnpicklingError(f"it has over {_MAX_LINKS:,} links")
+            raise InputError(f"{file.name} has over {_MAX_LINKS:,} links, too many for one tile.")
         links = [(*_pixel(node), *_pixel(other)) for node, near in neighbours.items() for other in near]
+    except InputError:
+        raise
     except Exception as error:  # Unpickling damaged bytes can raise anything.
         raise InputError(
             f"{file.name} is not a pickle of {{(row, column): [neighbours]}}: {error}"

@@ -106,9 +106,10 @@ def read_geopackage(path: Path) -> RoadGraph | None:
     if _KEY not in (info["layer_metadata"] or {}):
         return None
     header, tables = _header(info["layer_metadata"][_KEY], path), {}
+    rows = min(max(info["features"], 1024), 65_536)  # GDAL sets a whole batch aside for every column.
     for layer in ("nodes", "edges"):
         try:
-            about, table = pyogrio.read_arrow(path, layer=layer)
+            about, table = pyogrio.read_arrow(path, layer=layer, batch_size=rows)
         except pyogrio.errors.DataLayerError:  # A GIS has copied the edges alone, with their metadata.
             return None
         shapes = table[about["geometry_name"]].cast(pa.binary())

@@ -10,6 +10,7 @@ import shapely
 
 from roadgraph.core.arrays import Array, offsets_of
 from roadgraph.core.crs import as_area
+from roadgraph.core.errors import warn
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
 from roadgraph.core.nearest import LineIndex
@@ -112,6 +113,11 @@ def _closed_edges(graph: RoadGraph, closed: Any) -> tuple[RoadGraph, Array]:
     if not isinstance(closed, str | os.PathLike | shapely.Geometry | gpd.GeoSeries | gpd.GeoDataFrame):
         return graph, graph.select(closed)
     flood = as_area(closed, graph.crs, near=graph.xy)
+    xy = graph.lines.coords
+    if not (
+        graph.is_empty or flood.intersects(shapely.multipoints([xy.min(axis=0), xy.max(axis=0)]).envelope)
+    ):
+        warn("The flood lies wholly outside the roads' bounds; check its coordinate system and axis order.")
     flooded = graph.clip(flood)
     shore = LineIndex(graph.lines).within(flooded.xy[~flooded.nodes.index.isin(graph.nodes.index)], 1e-6)
     graph, _ = split_edges(graph, shore.line, shore.along)

@@ -10,6 +10,7 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError
 from roadgraph.core.grades import GRADES, PROBABILITY_COLUMNS
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.jit import kernel
 from roadgraph.core.paths import label_components, pair_ends
 from roadgraph.core.progress import track
 from roadgraph.core.speeds import known_speeds
@@ -20,6 +21,8 @@ from roadgraph.routing.network import Network
 _SHARED_DOUBT = 0.5
 #: Grades are drawn from probabilities raised to this power: a grader is too sure in a city new to it.
 _SOFTENING = 2 / 3
+#: The most numbers in the two tails of the draws together: 4 GB.
+_MAX_KEPT = 500_000_000
 #: Draws are measured side by side if the graph repays threads, and several results fit in memory.
 _LEAST_EDGES, _MOST_SHARED = 2000, 5_000_000
 
@@ -45,8 +48,8 @@ class Interval:
     def __post_init__(self) -> None:
         if not 0 < self.level < 1:
             raise InputError(f"An interval's level lies between 0 and 1, such as 0.9, not {self.level}.")
-        if not 2 <= self.draws <= 10_000:
-            raise InputError(f"An interval takes 2 to 10,000 draws, not {self.draws}.")
+        if not 2 <= self.draws <= 1000:
+            raise InputError(f"An interval takes 2 to 1,000 draws, not {self.draws}.")
 
 
 def as_interval(interval: float | Interval) -> Interval:
@@ -86,19 +89,19 @@ def draw_roads(graph: RoadGraph, interval: Interval) -> Iterator[tuple[Array, Ar
     joined = np.flatnonzero(partner >= 0)
     link = label_components(np.column_stack([joined, partner[joined]]) >> 1, len(links))
 
-    def spread(group: Array) -> Array:
-        """Give each group evenly spread numbers in its own order: a 20% chance then comes in 20% of draws."""
-        steps = (np.arange(interval.draws, dtype=np.float32) + 0.5) / interval.draws
-        return rng.permuted(np.tile(steps, (group.max(initial=0) + 1, 1)), axis=1).T
+    steps = (np.arange(interval.draws, dtype=np.float32) + 0.5) / interval.draws
 
-    own, shared = ndtri(spread(stroke)), ndtri(spread(np.zeros(1, np.int64)))
-    by_strokes = ndtr(np.sqrt(1 - _SHARED_DOUBT) * own + np.sqrt(_SHARED_DOUBT) * shared)
-    for by_stroke, by_link in track(
-        zip(by_strokes, spread(link), strict=True), "Drawing graphs", interval.draws
-    ):
+    def ranks(group: Array) -> Array:
+        """Give each group all the steps in an order of its own: a 20% chance then comes in 20% of draws."""
+        each = np.tile(np.arange(interval.draws, dtype=np.uint16), (group.max(initial=0) + 1, 1))
+        return rng.permuted(each, axis=1, out=each).T
+
+    normal, draws = ndtri(steps), zip(ranks(stroke), ranks(np.zeros(1, np.int64)), ranks(link), strict=True)
+    for own, shared, by_link in track(draws, "Drawing graphs", interval.draws):
+        by_stroke = ndtr(np.sqrt(1 - _SHARED_DOUBT) * normal[own] + np.sqrt(_SHARED_DOUBT) * normal[shared])
         grade = (by_stroke[stroke, None] * odds[:, -1:] > odds[:, :-1]).sum(axis=1)
         exists = np.ones(len(edges), bool)
-        exists[links] = by_link[link] < chance[links]
+        exists[links] = steps[by_link[link]] < chance[links]
         yield np.where(drawn, grade, -1), exists
 
 
@@ -121,13 +124,28 @@ def bounds(estimate: Array, draws: Iterable[Array], interval: Interval) -> tuple
     [[2.0], [19.0]]
     """
     tail = max(1, int((interval.draws + 1) * (1 - interval.level) / 2))
-    lowest, highest = np.full((tail, *estimate.shape), np.inf), np.full((tail, *estimate.shape), -np.inf)
+    if 2 * tail * len(estimate) > _MAX_KEPT:
+        raise InputError(
+            f"Ranges for {len(estimate):,} figures from {interval.draws:,} draws would take over 4 GB; "
+            "use fewer draws, or fewer places."
+        )
+    lowest, highest = np.full((2, len(estimate), tail), np.inf)
     for draw in draws:
-        low, high = np.where(np.isnan(draw), np.inf, draw), np.where(np.isnan(draw), -np.inf, draw)
-        for k in range(tail):
-            lowest[k], low = np.minimum(lowest[k], low), np.maximum(lowest[k], low)
-            highest[k], high = np.maximum(highest[k], high), np.minimum(highest[k], high)
-    return np.minimum(lowest[-1], estimate), np.maximum(highest[-1], estimate)
+        _keep_least(lowest, draw, 1.0)
+        _keep_least(highest, draw, -1.0)
+    return np.minimum(lowest[:, -1], estimate), np.maximum(-highest[:, -1], estimate)
+
+
+@kernel
+def _keep_least(least: Array, values: Array, sign: float) -> None:
+    """Put each signed value among the sorted least of its row, if it belongs there."""
+    for row in range(len(values)):
+        value, k = sign * values[row], least.shape[1] - 1
+        if value < least[row, k]:
+            while k > 0 and least[row, k - 1] > value:
+                least[row, k] = least[row, k - 1]
+                k -= 1
+            least[row, k] = value
 
 
 def with_ranges(
@@ -139,7 +157,7 @@ def with_ranges(
         return results
 
     def flat(values: dict[str, Array]) -> Array:
-        return np.concatenate([np.ravel(value) for value in values.values()]).astype(np.float64)
+        return np.concatenate([np.ravel(value) for value in values.values()], dtype=np.float64)
 
     interval = as_interval(interval)
 

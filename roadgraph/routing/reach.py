@@ -1,6 +1,7 @@
 """How far one gets in a given time: isochrones, and rasters of travel time."""
 
 from collections.abc import Sequence
+from itertools import product
 from typing import Any, Literal
 
 import geopandas as gpd
@@ -16,13 +17,14 @@ from roadgraph.core.progress import track
 from roadgraph.core.speeds import Profile
 from roadgraph.io.formats import as_graph
 from roadgraph.routing.access import nearest_minutes
+from roadgraph.routing.batches import in_batches
 from roadgraph.routing.intervals import Interval, with_ranges
 from roadgraph.routing.network import Network
 from roadgraph.routing.places import read_places
 from roadgraph.routing.times import warn_if_far
 
 MAX_CELLS = 25_000_000
-_OUTLINE_CELLS = 3000
+_OUTLINE_CELLS, _STRIP_CELLS = 3000, 2_000_000
 
 
 def isochrones(
@@ -73,20 +75,23 @@ def isochrones(
     places = read_places(origins, graph, "origins")
     network = Network.of(graph, profile, places.xy)
     warn_if_far(network, origins=places)
-    stops, rows = np.arange(len(places.xy)), []
+    stops = np.arange(len(places.xy))
     groups = [(None, stops)] if combine else list(zip(places.ids, stops[:, None], strict=True))
     arcs = network.arcs(inbound=direction == "to")
-    for origin, group in track(groups, "Isochrones"):
-        costs = _node_seconds(network, group, arcs, direction == "to", limits[0] * 60, interval)
-        for limit in limits:
-            for bound, (cost, seconds) in costs.items():
-                roads = _reached(network, cost, seconds, limit * 60, direction == "to")
-                shape = (
-                    _outline(roads, buffer_m)
-                    if buffer_m
-                    else shapely.MultiLineString(list(roads.to_shapely()))
-                )
-                rows.append((origin, limit, bound, roads.length.sum() / 1000, shape))
+
+    def shapes_of(group: tuple[Any, Array]) -> list[tuple[Any, ...]]:
+        costs = _node_seconds(network, group[1], arcs, direction == "to", limits[0] * 60, interval)
+        rows = []
+        for limit, (bound, (cost, seconds)) in product(limits, costs.items()):
+            roads = _reached(network, cost, seconds, limit * 60, direction == "to")
+            shape = (
+                _outline(roads, buffer_m) if buffer_m else shapely.MultiLineString(list(roads.to_shapely()))
+            )
+            rows.append((group[0], limit, bound, roads.length.sum() / 1000, shape))
+        return rows
+
+    each = in_batches if interval is None else map  # Draws are already made side by side.
+    rows = [row for found in track(each(shapes_of, groups), "Isochrones", len(groups)) for row in found]
     table = gpd.GeoDataFrame(
         rows, columns=["origin", "minutes", "bound", "road_km", "geometry"], crs=graph.crs
     )
@@ -190,21 +195,18 @@ def travel_time_raster(
     check_geotiff(path, graph, facilities)
     graph = as_graph(graph)
     sites = read_places(facilities, graph, "facilities")
-    (west, north), xy = _cell_centres(graph, resolution_m)
-    inside = (
-        np.ones(xy.shape[:2], bool)
-        if graph.footprint is None
-        else shapely.intersects_xy(graph.footprint, *xy.T).T
-    )
-    network = Network.of(graph, profile, sites.xy, xy[inside])
-    warn_if_far(network, facilities=sites)
-    targets, cells = np.split(np.arange(len(network.xy)), [len(sites.xy)])
-    bands = with_ranges(
-        lambda roads: {"minutes": nearest_minutes(roads, cells, targets)[0]}, network, interval
-    )
-    values = np.full((len(bands), *inside.shape), np.nan, np.float32)
-    values[:, inside] = np.where(network.edge[cells] >= 0, list(bands.values()), np.nan)
+    x, y = _cell_centres(graph, resolution_m)
+    strips = []
+    for part in np.array_split(y, min(len(y), -(-len(x) * len(y) // _STRIP_CELLS))):
+        xy, known = np.stack(np.meshgrid(x, part), axis=-1), graph.footprint
+        inside = np.ones(xy.shape[:2], bool) if known is None else shapely.intersects_xy(known, *xy.T).T
+        network = Network.of(graph, profile, sites.xy, xy[inside])
+        if not strips:
+            warn_if_far(network, facilities=sites)
+        strips.append(_minutes(network, len(sites.xy), inside, interval))
+    values = np.hstack(strips)
     layout = dict(zip(("count", "height", "width"), values.shape, strict=True))
+    west, north = x[0] - resolution_m / 2, y[0] + resolution_m / 2
     transform = rasterio.Affine(resolution_m, 0, west, 0, -resolution_m, north)
     with rasterio.MemoryFile() as memory:  # GDAL can close a file on a full disk without an error.
         with memory.open(
@@ -217,18 +219,28 @@ def travel_time_raster(
             **layout,
         ) as raster:
             raster.write(values)
-            raster.descriptions = tuple(bands)
+            raster.descriptions = ("minutes", "minutes_low", "minutes_high")[: len(values)]
         with atomic(path) as draft:
             draft.write_bytes(memory.read())
 
 
+def _minutes(network: Network, sites: int, inside: Array, interval: float | Interval | None) -> Array:
+    """Give the bands of a strip. The network's stops are so many facilities, and then the cells `inside`."""
+    targets, cells = np.split(np.arange(len(network.xy)), [sites])
+    bands = with_ranges(
+        lambda roads: {"minutes": nearest_minutes(roads, cells, targets)[0]}, network, interval
+    )
+    values = np.full((len(bands), *inside.shape), np.nan, np.float32)
+    values[:, inside] = np.where(network.edge[cells] >= 0, list(bands.values()), np.nan)
+    return values
+
+
 def _cell_centres(graph: RoadGraph, side: float) -> tuple[Array, Array]:
-    """Lay a north-up grid over the footprint or the roads; give its corner, and its cells' centres."""
+    """Lay a north-up grid over the footprint or the roads; give its columns' x and its rows' y."""
     covered = graph.lines.coords if graph.footprint is None else shapely.get_coordinates(graph.footprint)
     covered = covered if len(covered) else np.zeros((1, 2))
     low, high = np.floor(covered.min(axis=0) / side), np.floor(covered.max(axis=0) / side) + 1
     if (high - low).prod() > MAX_CELLS:
         least = side * np.sqrt((high - low).prod() / MAX_CELLS)
         raise InputError(f"That is more than {MAX_CELLS:,} cells; use cells of over {least:.3g} m.")
-    x, y = (np.arange(low[0], high[0]) + 0.5) * side, (np.arange(high[1], low[1], -1) - 0.5) * side
-    return np.array([low[0], high[1]]) * side, np.stack(np.meshgrid(x, y), axis=-1)
+    return (np.arange(low[0], high[0]) + 0.5) * side, (np.arange(high[1], low[1], -1) - 0.5) * side

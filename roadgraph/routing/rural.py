@@ -8,7 +8,7 @@ import shapely
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.crs import as_area, as_crs, reproject
-from roadgraph.core.errors import InputError, require_positive
+from roadgraph.core.errors import InputError, require_positive, warn
 from roadgraph.core.grades import GRADES
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.nearest import LineIndex
@@ -63,6 +63,8 @@ def rural_access_index(
     residents = read_people(population, graph, people, reach_m)
     counted = ~residents.outside & _is_rural(rural, residents.xy, graph)
     xy, count = residents.xy[counted], residents.count[counted]
+    if residents.count.any() and not count.any():
+        warn("Nobody is both rural and within the roads' footprint; check the inputs' coordinate systems.")
     remote, unseen = (residents.beyond, 0.0) if graph.footprint is None else (0.0, residents.beyond)
 
     def measure(edges: Array) -> Array:

@@ -10,7 +10,7 @@ import shapely
 
 import roadgraph as rg
 from roadgraph.io.formats import SAMPLE_FILE
-from roadgraph.routing import population
+from roadgraph.routing import closures, intervals, population, reach
 from roadgraph.routing.access import STATUSES
 from tests.specimens import lines, tangle
 
@@ -208,3 +208,29 @@ def test_a_raster_across_the_antimeridian_reaches_its_people(tmp_path, west):
     path = write_raster(tmp_path / "a.tif", np.ones((3, 4)), cells, 4326)
     summary = rg.accessibility(graph, path, [(179.95, -17)]).summary
     assert (summary["reached"], summary["far_from_road"]) == (2, 10)
+
+
+def test_no_result_depends_on_the_workers_or_the_strips(tmp_path, monkeypatch):
+    monkeypatch.setattr(closures, "_LEAST_EDGES", 10)
+    monkeypatch.setattr(intervals, "_LEAST_EDGES", 10)
+    graph = rg.sample().assign(maxspeed=None, p_high=0.2, p_medium=0.3, p_low=0.5)
+    homes, draws, found = graph.nodes.geometry, rg.Interval(draws=5), []
+    for count, cells in ((1, 10**6), (3, 100)):
+        monkeypatch.setattr(reach, "_STRIP_CELLS", cells)
+        with rg.workers(count):
+            study = rg.accessibility(graph, homes, homes[::2], measures=["gravity", "2sfca"], interval=draws)
+            links = rg.critical_links(graph, homes, homes[:2])
+            areas = rg.isochrones(graph, homes[:4], 1)
+            rg.travel_time_raster(graph, homes[:2], tmp_path / "t.tif", interval=draws)
+        with rasterio.open(tmp_path / "t.tif") as raster:
+            found.append((study.places, links, areas, raster.read()))
+    for one, other in zip(found[0][:3], found[1][:3], strict=True):
+        pd.testing.assert_frame_equal(one, other, check_exact=True)
+    np.testing.assert_allclose(found[0][3], found[1][3], rtol=1e-6)
+
+
+def test_users_tables_are_not_changed_or_shared():
+    homes = rg.sample().nodes.assign(minutes=7, population=2.0)
+    before, study = homes.copy(), rg.accessibility(rg.sample(), homes, homes[:1].to_crs(4326))
+    study.places.loc[:, ["source_minutes", "people", "geometry"]] = [0, 0.0, shapely.Point(0, 0)]
+    pd.testing.assert_frame_equal(homes, before)

@@ -23,7 +23,8 @@ def test_a_flood_closes_only_what_it_covers():
     loss = rg.closure(RING, HOMES, [(0, 0)], shapely.box(2000, -10, 2500, 10))
     assert loss.places.minutes_after.tolist() == pytest.approx([1, 6, 7])
     assert [loss.summary[k] for k in ("closed_km", "people_cut_off", "people_delayed")] == [0.5, 0, 110]
-    assert rg.closure(RING, HOMES, [(0, 0)], shapely.box(0, 5000, 9, 5009)).summary["person_minutes"] == 0
+    with pytest.warns(rg.RoadGraphWarning, match="wholly outside"):
+        assert rg.closure(RING, HOMES, [(0, 0)], shapely.box(0, 5000, 9, 5009)).summary["person_minutes"] == 0
 
 
 def test_roads_are_named_by_id_mask_or_table():

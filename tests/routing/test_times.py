@@ -8,6 +8,7 @@ from scipy.sparse.csgraph import dijkstra
 
 import roadgraph as rg
 from roadgraph.core.topology import split_edges
+from roadgraph.routing import hierarchy
 from tests.specimens import lines, tangle, village
 
 
@@ -155,3 +156,25 @@ def test_to_scipy_keeps_the_cheapest_of_parallel_roads(seed):
     np.testing.assert_allclose(dijkstra(rg.to_scipy(graph)), by_networkx(graph, ids, ids))
     assert rg.to_scipy(village(), weight="length_m").sum() == 2 * (100 + 100 + 80 + 100)
     assert rg.to_scipy(rg.RoadGraph.empty()).shape == (0, 0)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_districts_give_exact_times_with_any_number_of_workers(seed, monkeypatch):
+    monkeypatch.setattr(hierarchy, "_DISTRICT_NODES", 20)
+    monkeypatch.setattr(hierarchy, "_LEAST_STEPS", 1)
+    graph = rg.sample() if seed else graded(seed, nodes=90, edges=200)
+    graph = graph.assign(speed_kph=np.random.default_rng(seed).uniform(5, 90, len(graph.ends)))
+    nodes = graph.subgraph(rg.edge_speeds(graph) > 0).nodes[::3]
+    found = []
+    for count in (1, 3):
+        with rg.workers(count):
+            found.append(rg.travel_times(graph, nodes).to_numpy())
+    np.testing.assert_array_equal(*found)
+    np.testing.assert_allclose(found[0], by_networkx(graph, nodes.index, nodes.index), atol=1e-9, rtol=0)
+
+
+def test_a_few_places_join_the_roads_where_many_would():
+    graph = rg.sample()
+    places = np.random.default_rng(0).uniform(graph.xy.min(axis=0), graph.xy.max(axis=0), (30, 2))
+    apart = [rg.route(graph, places[0], place).seconds for place in places]
+    np.testing.assert_allclose(apart, rg.travel_times(graph, places[:1], places).iloc[0])
