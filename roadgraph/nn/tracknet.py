@@ -16,9 +16,6 @@ if TYPE_CHECKING:
 
     Patch = tuple[Array, Array, Array]
 
-PATCH_CELLS = 128
-"""The side of a training patch."""
-
 _BATCH_CELLS = 12_288
 _ROUND = 256
 
@@ -121,7 +118,7 @@ def _batch(patches: Sequence[Patch], rng: np.random.Generator) -> Patch:
     count = 0
     while count < _BATCH_CELLS:
         keys, features, targets = patches[int(rng.integers(len(patches)))]
-        chosen.append((keys + 2 * PATCH_CELLS * cells.ROW * len(chosen), features, targets))
+        chosen.append((keys + 2 * network.PATCH_CELLS * cells.ROW * len(chosen), features, targets))
         count += len(keys)
     keys, features, targets = (np.concatenate(part)[:_BATCH_CELLS] for part in zip(*chosen, strict=True))
     return keys, features, targets

@@ -22,6 +22,7 @@ def main() -> None:
     parser.add_argument("output", type=Path)
     parser.add_argument("--scenes", type=int, default=60)
     options = parser.parse_args()
+    options.output.mkdir(parents=True, exist_ok=True)
     tables: dict[str, list[pd.DataFrame]] = {"key_grids": [], "key_grids_filled": []}
     for scene in scenes(options.osm, options.scenes, np.random.default_rng(1)):
         for fill, parts in enumerate(tables.values()):

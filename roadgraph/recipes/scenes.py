@@ -36,10 +36,10 @@ class Scene(NamedTuple):
 
 
 def scenes(folder: Path, count: int, rng: np.random.Generator) -> Iterator[Scene]:
-    """Simulate about this many scenes over the `PLACES` in a folder of OSM files."""
+    """Simulate about this many scenes over the `PLACES` in a folder of OSM files, one each at least."""
     for name, weight in PLACES.items():
         place = from_osm(folder / f"{name}.osm.pbf")
-        for _ in range(round(count * weight / sum(PLACES.values()))):
+        for _ in range(max(round(count * weight / sum(PLACES.values())), 1)):
             if len((scene := draw_scene(place, rng)).fixes) >= 100:
                 yield scene
 

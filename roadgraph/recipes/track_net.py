@@ -19,7 +19,6 @@ from roadgraph.tracks import cells, drawing, network
 from roadgraph.tracks.cleaning import clean
 from roadgraph.tracks.traffic import Traffic
 
-_PATCH_CELLS = 128
 _PATCHES_A_SCENE = 4
 
 Patch = tuple[Array, Array, Array]
@@ -44,7 +43,7 @@ def scene_patches(scene: Scene, rng: np.random.Generator) -> Iterator[Patch]:
     keys, features = counts.features()
     rows, columns = cells.from_keys(keys)
     used, every_road = LineIndex(lines.take(driven)), LineIndex(lines)
-    _, patch = cells.coarsen(keys, _PATCH_CELLS)
+    _, patch = cells.coarsen(keys, network.PATCH_CELLS)
     for number in np.unique(rng.choice(patch, _PATCHES_A_SCENE)):
         inside = patch == number
         centres = cells.centres(keys[inside], drawing.CELL_M)
@@ -52,7 +51,7 @@ def scene_patches(scene: Scene, rng: np.random.Generator) -> Iterator[Patch]:
         off_m = used.nearest(centres[:, None] + offsets, 10).distance.reshape(len(centres), -1)
         near = every_road.nearest(centres, 10).line >= 0
         targets = np.column_stack([np.exp(-0.5 * (off_m / 2.7) ** 2), near])
-        local = cells.to_keys(rows[inside] % _PATCH_CELLS, columns[inside] % _PATCH_CELLS)
+        local = cells.to_keys(rows[inside] % network.PATCH_CELLS, columns[inside] % network.PATCH_CELLS)
         yield local, features[inside].astype(np.float16), np.rint(targets * 255).astype(np.uint8)
 
 

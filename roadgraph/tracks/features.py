@@ -7,6 +7,7 @@ import shapely
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
 from roadgraph.core.errors import InputError
 from roadgraph.core.jit import kernel
+from roadgraph.core.workers import shares, spread
 from roadgraph.tracks import cells
 from roadgraph.tracks.cleaning import Trips, distance
 
@@ -21,6 +22,7 @@ _ANGLE = np.radians(30)
 _MIN_POINTS = 5
 _MOST_PASSES = 12  # DTW compares every pair, so a busy cell is judged by a sample.
 _MOST_STEPS = 16
+_CELLS_PER_THREAD = 2000
 
 
 def grid_points(trips: Trips, fill_m: float | None) -> Array:
@@ -58,7 +60,10 @@ def cell_features(points: Array, cell_m: float) -> pd.DataFrame:
     first = np.flatnonzero(run_starts(keys))
     offsets = np.append(first, len(keys))
     count = np.diff(offsets)
-    hull, circle, rectangle = _enclosures(xy, count)
+    parts = [
+        (offsets[part.start], offsets[part.stop], part) for part in shares(len(count), _CELLS_PER_THREAD)
+    ]
+    hull, circle, rectangle = np.hstack(spread(lambda p: _enclosures(xy[p[0] : p[1]], count[p[2]]), parts))
     # A pass is a run of consecutive points of one trip.
     passes = run_starts(keys, points[order, 3], order - np.arange(len(order)))
     table = {

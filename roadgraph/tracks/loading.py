@@ -1,7 +1,7 @@
 """Clean trips that can be gone through more than once, however many there are."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
@@ -24,7 +24,7 @@ _USUAL_FAULTS = 0.2
 _MARGIN_M = 50.0
 
 
-class Fleet:
+class Fleet(Sequence[Trips]):
     """All the trips of a source, as batches of `Trips`.
 
     Attributes
@@ -78,14 +78,11 @@ class Fleet:
     def __len__(self) -> int:
         return len(self._batches)
 
-    def __iter__(self) -> Iterator[Trips]:
-        for batch in self._batches:
-            if isinstance(batch, Trips):
-                yield batch
-            else:
-                with np.load(batch) as stored:
-                    trips = Trips(**stored)
-                yield trips
+    def __getitem__(self, number: int) -> Trips:  # type: ignore[override]
+        if isinstance(batch := self._batches[number], Trips):
+            return batch
+        with np.load(batch) as stored:
+            return Trips(**stored)
 
 
 def _clean_part(tracks: Tracks, spacing_m: float, buckets: Array) -> tuple[Trips, Counter[str], Any]:

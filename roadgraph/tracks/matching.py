@@ -17,7 +17,7 @@ from roadgraph.tracks.roads import Roads
 
 _OFF_ROAD_COST = 3.0
 _LEAVING_COST_M = 40.0
-#: An explanation that falls this far behind the best is given up.
+#: An explanation that falls this far behind the best is given up. About 2% of trips then miss their optimum.
 _BEAM_M = 120.0
 
 
@@ -72,6 +72,33 @@ def _gap(nodes: Array, node: int, x: float, y: float) -> float:
 
 
 @kernel
+def _without_nodes(
+    found: Candidates, cost: Array, fix: int, step: float, total: Array, previous: Array
+) -> tuple[float, float]:
+    """Price the ways to a fix's candidates that need no search: along one edge, or by no road.
+
+    Give the total above which a way is no longer of use, and the slack: no route from a node costs
+    less than the straight line to the fix, plus that.
+    """
+    offsets, edge, along, aside, price = found
+    was, off = offsets[fix - 1], offsets[fix]
+    best, leap = was, total[was]
+    for a in range(was + 1, off):
+        if total[a] + _LEAVING_COST_M < leap:
+            best, leap = a, total[a] + _LEAVING_COST_M
+    leap += _OFF_ROAD_COST * step
+    total[off], previous[off], bound, slack = leap + price[off], ~best, np.inf, np.inf
+    for b in range(off + 1, offsets[fix + 1]):
+        least, before = leap + _LEAVING_COST_M, ~best
+        for a in range(was + 1, off):
+            if edge[a] == edge[b] and total[a] + _slide(cost, edge[b], along[a], along[b]) < least:
+                least, before = total[a] + _slide(cost, edge[b], along[a], along[b]), a
+        total[b], previous[b] = least + price[b], before
+        bound, slack = min(bound, total[b] + _BEAM_M), min(slack, price[b] - abs(aside[b]))
+    return bound, slack
+
+
+@kernel
 def _viterbi(
     roads: Map, found: Candidates, xy: Array, starts: Array, step: Array
 ) -> tuple[Array, Array, Array, Array]:
@@ -82,7 +109,7 @@ def _viterbi(
     ``~side`` for the side by which the earlier edge was left.
     """
     nodes, ends, length, cost, arcs, weight, _ = roads
-    offsets, edge, along, aside, price = found
+    offsets, edge, along, _, price = found
     indptr, target, arc_edge, forward = arcs
     reached, via, _, _, heap_cost, heap_node = new_search(arcs)
     touched = np.empty(len(nodes) + 1, np.int64)
@@ -91,22 +118,8 @@ def _viterbi(
     for trip in range(len(starts) - 1):
         for fix in range(starts[trip] + 1, starts[trip + 1]):
             x, y, was, off, end = xy[fix, 0], xy[fix, 1], offsets[fix - 1], offsets[fix], offsets[fix + 1]
-            best, leap = was, total[was]
-            for a in range(was + 1, off):
-                if total[a] + _LEAVING_COST_M < leap:
-                    best, leap = a, total[a] + _LEAVING_COST_M
-            leap += _OFF_ROAD_COST * step[fix - 1]
-            total[off], previous[off] = leap + price[off], ~best
-            # No route from a node costs less than the straight line to the fix, plus this.
-            live, bound, slack = bound if fix > starts[trip] + 1 else np.inf, np.inf, np.inf
-            for b in range(off + 1, end):
-                least, before = leap + _LEAVING_COST_M, ~best
-                for a in range(was + 1, off):
-                    if edge[a] == edge[b] and total[a] + _slide(cost, edge[b], along[a], along[b]) < least:
-                        least, before = total[a] + _slide(cost, edge[b], along[a], along[b]), a
-                total[b], previous[b] = least + price[b], before
-                bound, slack = min(bound, total[b] + _BEAM_M), min(slack, price[b] - abs(aside[b]))
-
+            live = bound if fix > starts[trip] + 1 else np.inf
+            bound, slack = _without_nodes(found, cost, fix, step[fix - 1], total, previous)
             size = count = 0
             for a in range(was + 1, off):
                 for side in range(2 * (total[a] < live)):

@@ -36,6 +36,9 @@ FINE = 3
 
 FINE_M = CELL_M / FINE
 
+PATCH_CELLS = 128
+"""The side of a training patch."""
+
 _REACH = 40  # No output depends on a cell that is more rows away than this.
 _BAND_CELLS = 600_000
 _CHUNK = 128  # Rows gathered at once: they stay in the processor's cache.
