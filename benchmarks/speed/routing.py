@@ -138,7 +138,7 @@ def matrix(size: int, large: bool, folder: Path) -> Job:
 
     ours = partial(rg.travel_times, town.graph, origins, destinations)
     searches = {"SciPy": by_scipy}
-    if size < 1000:  # The others fall further behind as the matrix grows.
+    if size < 1000 and not large:  # The others are slower still, and take long.
         searches |= {"igraph": by_igraph, "pandarm": by_pandarm}
     if not large:
         agreeing(ours(), peer(by_scipy))

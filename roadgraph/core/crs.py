@@ -43,6 +43,16 @@ def as_crs(crs: Any) -> CRS | None:
         raise InputError(f"{crs!r} is not a known coordinate system; try a code like EPSG:4326.") from error
 
 
+def check_declared(noun: str, declared: CRS | None, given: Any) -> None:
+    """Refuse a ``crs=`` that contradicts what the data declares."""
+    if (
+        declared is not None
+        and given is not None
+        and not declared.equals(as_crs(given), ignore_axis_order=True)
+    ):
+        raise InputError(f"{noun} declares {declared.name}, but crs= says {given}; leave crs= out.")
+
+
 @lru_cache(maxsize=32)
 def _transformer(source: str, target: str) -> pyproj.Transformer:
     return pyproj.Transformer.from_crs(source, target, always_xy=True)

@@ -10,7 +10,15 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.arrays import Array, offsets_of, run_starts
-from roadgraph.core.crs import as_crs, is_local, metric_crs, refuse_degrees, reproject, reproject_area
+from roadgraph.core.crs import (
+    as_crs,
+    check_declared,
+    is_local,
+    metric_crs,
+    refuse_degrees,
+    reproject,
+    reproject_area,
+)
 from roadgraph.core.draft import cut_edges
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
@@ -111,7 +119,6 @@ def node_lines(
 
 
 def _as_table(lines: Any, crs: Any) -> tuple[pd.DataFrame, Array, Any]:
-    crs = as_crs(crs)
     if isinstance(lines, gpd.GeoSeries):
         lines = gpd.GeoDataFrame(geometry=lines.rename("geometry"))
     elif not isinstance(lines, gpd.GeoDataFrame):
@@ -122,18 +129,23 @@ def _as_table(lines: Any, crs: Any) -> tuple[pd.DataFrame, Array, Any]:
             raise InputError("Lines must be a GeoDataFrame, a GeoSeries or shapely LineStrings.") from error
     if lines.active_geometry_name is None:
         raise InputError("The table has no geometry column.")
-    if crs is not None and lines.crs is not None and not crs.equals(lines.crs, ignore_axis_order=True):
-        raise InputError(f"The lines declare {lines.crs.name}, but crs= says {crs.name}; leave crs= out.")
+    check_declared("The table of lines", lines.crs, crs)
     table = pd.DataFrame(lines.drop(columns=lines.active_geometry_name))
-    return _with_standard_names(table), lines.geometry.to_numpy(), lines.crs or crs
+    return _with_standard_names(table), lines.geometry.to_numpy(), lines.crs or as_crs(crs)
+
+
+def single_parts(shapes: Array) -> tuple[Array, Array]:
+    """Take collections apart, however deeply nested, and give the row that each part came from."""
+    row = np.arange(len(shapes))
+    while (shapely.get_type_id(shapes) >= shapely.GeometryType.MULTIPOINT).any():
+        shapes, whole = shapely.get_parts(shapes, return_index=True)
+        row = row[whole]
+    return shapes, row
 
 
 def _line_parts(shapes: Array) -> tuple[Lines, Array]:
     """Pack every line that has a length, and give the row that each came from."""
-    parts, row = shapes, np.arange(len(shapes))
-    while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-        parts, whole = shapely.get_parts(parts, return_index=True)
-        row = row[whole]
+    parts, row = single_parts(shapes)
     if not np.isfinite(shapely.get_coordinates(parts)).all():
         raise InputError("Some lines have NaN or infinite coordinates; remove those rows.")
     kind = shapely.get_dimensions(parts)

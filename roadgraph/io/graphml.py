@@ -163,12 +163,12 @@ def _table(
         raise InputError(f"Cannot read {path} as GraphML: the key {unknown[0]} is not declared.")
     columns = {name: column for name, column in text.items() if name.startswith("@")}
     for key, element in keys.items():
-        name, default = element.get("attr.name"), element.findtext("{*}default")
-        if name is not None and element.get("for", "all") in (noun, "all") and (key in text or default):
+        name, default = element.get("attr.name", ""), element.findtext("{*}default")
+        if name and element.get("for", "all") in (noun, "all") and (key in text or default):
             column = text[key] if key in text else pd.Series(index=text.index, dtype="str")
             kind = element.get("attr.type", "string")
             if kind == "string":
-                own = element.findtext("{*}desc")
+                own = element.findtext("{*}desc", "")
                 kind = own if own in _TYPE_OF_KIND.values() else _OSMNX_TYPES.get(name, kind)
             columns[name] = _typed(column.fillna(default) if default else column, kind)
     return pd.DataFrame(columns, text.index)

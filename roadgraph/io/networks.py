@@ -14,6 +14,7 @@ from roadgraph.core.crs import (
     LOCAL,
     PART_TOLERANCE,
     as_crs,
+    check_declared,
     metric_crs,
     refuse_degrees,
     reproject,
@@ -152,6 +153,7 @@ def from_networkx(network: Any, crs: Any = None) -> RoadGraph:
     table = _table([facts for *_, facts in arcs])
     lines = arc_lines(table.pop("geometry") if "geometry" in table else None, xy, ends)
     nodes = nodes.set_axis(pd.Index(list(network), tupleize_cols=False))
+    check_declared("The network", _system(network.graph.get("crs")), crs)
     facts = network.graph | ({} if crs is None else {"crs": crs})
     return graph_of_arcs(nodes, xy, ends, lines, table, network.is_directed(), facts)
 
@@ -170,10 +172,9 @@ def graph_of_arcs(
     `nodes` is indexed by their labels, and `ends` holds positions among them. Each arc has a row of `table`
     and a line, which may be drawn from either end. `facts` may hold a ``crs`` and a ``footprint``.
     """
-    declared = facts.get("crs")
-    if declared is None:
+    if facts.get("crs") is None:
         refuse_degrees(lines.coords, lines.segments())
-    source = None if isinstance(declared, str) and declared == PLAIN_FRAME else as_crs(declared)
+    source = _system(facts.get("crs"))
     tips = np.stack([lines.first, lines.last], axis=1)
     gap, turned_gap = (np.linalg.norm(t - xy[ends], axis=2).sum(axis=1) for t in (tips, tips[:, ::-1]))
     backwards, keep = turned_gap < gap, np.ones(len(ends), bool)
@@ -201,6 +202,10 @@ def graph_of_arcs(
         meta={"source": "networkx"},
         scale_tolerance=PART_TOLERANCE,
     )
+
+
+def _system(declared: Any) -> Any:
+    return None if isinstance(declared, str) and declared == PLAIN_FRAME else as_crs(declared)
 
 
 def _place(label: Any, facts: dict[str, Any]) -> Any:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from roadgraph.core.crs import WGS84, as_crs, fits_degrees
+from roadgraph.core.crs import WGS84, as_crs, check_declared, fits_degrees
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
@@ -87,8 +87,7 @@ def read_vector(
         not fits_degrees(table.total_bounds.reshape(2, 2))
         or (system is None and "json" in path.suffix.lower())
     )
-    if table.crs is not None and not is_assumed and not table.crs.equals(system, ignore_axis_order=True):
-        raise InputError(f"{path.name} declares {table.crs.name}, not {crs}; leave crs= out.")
+    check_declared(path.name, None if is_assumed else table.crs, crs)
     return table.set_crs(system, allow_override=True)
 
 

@@ -75,7 +75,7 @@ class Hierarchy:
             self._up = build_arcs(ends, len(xy), oneway)
             self._up_weight = weight[self._up.edge]
             return
-        districts = min(len(xy) // _DISTRICT_NODES, _MOST_DISTRICTS)
+        districts = min(2 ** (len(xy) // _DISTRICT_NODES).bit_length() // 2, _MOST_DISTRICTS)  # Even shares.
         if districts > 1:  # Numbered by place, each district is a range of nodes.
             self._number[np.argsort(z_order(xy))] = np.arange(len(xy))
         self._lists = _as_lists(self._number[ends].ravel(), oneway, weight, len(xy))

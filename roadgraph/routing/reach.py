@@ -196,7 +196,7 @@ def travel_time_raster(
     graph = as_graph(graph)
     sites = read_places(facilities, graph, "facilities")
     x, y = _cell_centres(graph, resolution_m)
-    strips = []
+    strips: list[Array] = []
     for part in np.array_split(y, min(len(y), -(-len(x) * len(y) // _STRIP_CELLS))):
         xy, known = np.stack(np.meshgrid(x, part), axis=-1), graph.footprint
         inside = np.ones(xy.shape[:2], bool) if known is None else shapely.intersects_xy(known, *xy.T).T

@@ -143,7 +143,7 @@ def _new_axes(scene: Scene, shown: bool) -> Axes:
 
         figure = pyplot.figure(figsize=(size[0], size[1] + 1), layout="compressed")
         return figure.add_subplot()
-    return Figure(figsize=tuple(size), dpi=_DPI, layout="none").add_axes((0, 0, 1, 1))
+    return Figure(figsize=tuple(size), dpi=_DPI).add_axes((0, 0, 1, 1))
 
 
 def _draw_frame(ax: Axes, scene: Scene, title: str | None) -> None:

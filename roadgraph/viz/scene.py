@@ -12,13 +12,14 @@ import numpy as np
 import pandas as pd
 import shapely
 
-from roadgraph.core.arrays import Array, offsets_of
+from roadgraph.core.arrays import Array
 from roadgraph.core.crs import metric_crs, reproject_geometry
 from roadgraph.core.edits import Edits
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
+from roadgraph.core.noding import single_parts
 from roadgraph.viz import styles as look
 from roadgraph.viz.backdrop import Backdrop, read_image, read_mask
 from roadgraph.viz.styles import Style
@@ -78,16 +79,13 @@ class Layer:
 
     def paths(self) -> tuple[Lines, Array]:
         """Pack every point, line or ring, and give the row of each. Outer rings run anticlockwise."""
-        parts, row = self.table.geometry.to_numpy(), np.arange(len(self.table))
-        while (shapely.get_type_id(parts) >= shapely.GeometryType.MULTIPOINT).any():
-            parts, whole = shapely.get_parts(parts, return_index=True)
-            row = row[whole]
+        parts, row = single_parts(self.table.geometry.to_numpy())
         keep = (shapely.get_dimensions(parts) == _SHAPES.index(self.shape)) & ~shapely.is_empty(parts)
         parts, row = parts[keep], row[keep]
         if self.shape == "areas":
             parts, whole = shapely.get_rings(shapely.orient_polygons(parts), return_index=True)
             row = row[whole]
-        return Lines(shapely.get_coordinates(parts), offsets_of(shapely.get_num_coordinates(parts))), row
+        return Lines.from_shapely(parts), row
 
     def totals(self) -> list[str]:
         """Sum each class up for the legend: the length of lines, or the number of many points."""

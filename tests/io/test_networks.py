@@ -84,3 +84,8 @@ def test_a_graph_built_by_sknw():
 def test_degrees_without_a_system_are_refused():
     with pytest.raises(rg.InputError, match="look like degrees"):
         rg.from_networkx(nx.Graph([((8.5, 47.1), (8.51, 47.1))]))
+
+
+def test_a_declared_system_is_not_overridden():
+    with pytest.raises(rg.InputError, match="declares"):
+        rg.from_networkx(rg.to_networkx(village()), crs=32634)
