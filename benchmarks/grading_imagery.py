@@ -10,6 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
+import typer
 
 import roadgraph as rg
 from benchmarks.common import data_folder, markdown
@@ -89,10 +90,10 @@ def table_6(tables: dict[str, pd.DataFrame], sample: int | None) -> str:
     return markdown(pd.DataFrame(rows).T.rename_axis("variant"))
 
 
-def table_7(tables: dict[str, pd.DataFrame]) -> str:
+def table_7(tables: dict[str, pd.DataFrame], sample: int) -> str:
     rows = {}
     for variant, table in tables.items():
-        found = measure(table, ZERO_SHOT_EDGES).by_grade
+        found = measure(table, sample).by_grade
         columns = {"SegAcc": "segment_accuracy", "F1": "f1", "IoU": "iou"}
         rows[variant] = {
             title: " / ".join(f"{value:.2f}" for value in found[name]) for title, name in columns.items()
@@ -101,13 +102,14 @@ def table_7(tables: dict[str, pd.DataFrame]) -> str:
     return markdown(pd.DataFrame(rows).T.rename_axis("high / medium / low"))
 
 
-def main() -> None:
-    scenes, shipped = (
-        recipe.read_scenes(data_folder() / "graded_imagery" / "massachusetts"),
-        rg.grading.shipped_grader(),
-    )
+def main(
+    every: int = 1, zero_shot_edges: int = ZERO_SHOT_EDGES, language_edges: int = LANGUAGE_EDGES
+) -> None:
+    """For a quick trial, read only one in every few scenes, and show the slow models fewer edges."""
+    scenes = recipe.read_scenes(data_folder() / "graded_imagery" / "massachusetts", every)
+    shipped = rg.grading.shipped_grader()
     recipe.add_features(scenes, "probe", PROBE_MODEL)
-    recipe.add_zero_shot_and_language(scenes)
+    recipe.add_zero_shot_and_language(scenes, zero_shot_edges, language_edges)
     tables = held_out(scenes, VARIANTS, shipped)
     as_shipped = [paired(scene.graph, shipped.predict(scene.graph)) for scene in scenes]
     whole = {
@@ -117,15 +119,15 @@ def main() -> None:
     }
     print(f"All {len(tables['G']):,} edges, by length (mDice is macro-F1)\n\n{table_6(whole, None)}")
     unaided = {"V alone": alone(scenes, "zero_shot"), "L alone": alone(scenes, "language")}
-    print(f"\nTable 6, on {LANGUAGE_EDGES} edges\n\n{table_6(tables | unaided, LANGUAGE_EDGES)}")
+    print(f"\nTable 6, on {language_edges} edges\n\n{table_6(tables | unaided, language_edges)}")
 
     sampled = [replace(scene, priors={}) for scene in scenes]
     for name, model in BACKBONES.items():
-        recipe.add_features(sampled, name, model, sample=ZERO_SHOT_EDGES)
+        recipe.add_features(sampled, name, model, sample=zero_shot_edges)
     backbones = held_out(sampled, {f"G + {name} probe": (name,) for name in BACKBONES}, shipped)
     others = {"G": tables["G"], "G + SigLIP-base zero-shot": tables["G + V"]}
-    print(f"\nTable 7, on {ZERO_SHOT_EDGES} edges\n\n{table_7(others | backbones)}")
+    print(f"\nTable 7, on {zero_shot_edges} edges\n\n{table_7(others | backbones, zero_shot_edges)}")
 
 
 if __name__ == "__main__":
-    main()
+    typer.run(main)

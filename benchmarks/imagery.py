@@ -51,6 +51,10 @@ def shrunk(photo: np.ndarray, metres: float) -> tuple[np.ndarray, float]:
     return cv2.resize(photo, None, fx=1 / metres, fy=1 / metres, interpolation=cv2.INTER_AREA), metres
 
 
+def hazy_counts(photo: np.ndarray) -> np.ndarray:
+    return (photo / 255) ** 2.2 * (1500, 1400, 1100) + (250, 450, 750)
+
+
 @app.command()
 def sensors(model: Path | None = None) -> None:
     """Score the test scenes after changes that simulate other cameras."""
@@ -61,6 +65,8 @@ def sensors(model: Path | None = None) -> None:
         "Half as bright": lambda photo: (photo // 2, 1),
         "Haze: half the contrast": lambda photo: (photo // 2 + 100, 1),
         "Linear 11-bit counts": lambda photo: (((photo / 255) ** 2.2 * 1800 + 150).astype(np.uint16), 1),
+        "11-bit counts under blue haze": lambda photo: (hazy_counts(photo).astype(np.uint16), 1),
+        "The same in 8 bits": lambda photo: ((hazy_counts(photo) / 8).astype(np.uint8), 1),
         "2 m pixels": lambda photo: shrunk(photo, 2),
         "3 m pixels": lambda photo: shrunk(photo, 3),
         "5 m pixels": lambda photo: shrunk(photo, 5),

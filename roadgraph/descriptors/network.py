@@ -46,7 +46,7 @@ class Turns(NamedTuple):
         """Add to each turn's count that of its reverse."""
         pair = (np.minimum(self.source, self.target) << 32) + np.maximum(self.source, self.target)
         stream = pd.factorize(pair)[0]
-        return np.bincount(stream, counts)[stream]
+        return np.asarray(np.bincount(stream, counts)[stream])
 
 
 class Samples(NamedTuple):

@@ -61,6 +61,10 @@ def fit_grader(
     >>> fit_grader(rg.sample(), head=rg.grading.shipped_grader())
     <Grader: gnn head; priors: none>
     """
+    if not hasattr(head, "fit"):
+        raise InputError(
+            f"head must be ForestHead, nn.GnnHead or a grader such as shipped_grader(), not {head!r}."
+        )
     given = [graphs] if isinstance(graphs, RoadGraph | pd.DataFrame | str | os.PathLike) else graphs
     places = [as_graph(graph) for graph in given]
     if reference is not None:

@@ -1,5 +1,7 @@
 """The paper's grade mask (section 4.2.2): each road drawn at its width, in the colour of its grade."""
 
+import math
+import os
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +15,7 @@ from roadgraph.grading.labels import grade_codes
 from roadgraph.io.formats import as_graph
 from roadgraph.raster.draw import DrawnRoads
 from roadgraph.raster.evidence import Evidence
+from roadgraph.raster.reading import MAX_PIXELS
 from roadgraph.raster.sources import RasterSource
 from roadgraph.raster.writing import write_mask
 
@@ -46,7 +49,9 @@ def write_grade_mask(
     graph = as_graph(graph)
     if "road_grade" not in graph.edges:
         raise InputError("The roads have no grades yet; call grade first.")
-    if like is not None and not isinstance(like, Evidence):
+    if not isinstance(like, str | os.PathLike | Evidence | None):
+        raise InputError("like must be a raster file, or what segment returns; an array has no place.")
+    if isinstance(like, str | os.PathLike):
         source = RasterSource(like)
         with source.open() as dataset:
             like = _Grid(
@@ -57,4 +62,10 @@ def write_grade_mask(
     drawn = DrawnRoads(
         graph, like=like, resolution_m=resolution_m, width_m=measured(graph, "width_m"), levels=levels
     )
+    if math.prod(drawn.shape) > MAX_PIXELS:
+        raise InputError(f"The mask would have more than {MAX_PIXELS:,} pixels; give a coarser resolution.")
+    if like is not None and not graph.is_empty:
+        pixels = drawn.to_pixels(graph.lines.coords, graph.crs)
+        if not ((pixels.max(axis=0) >= 0) & (pixels.min(axis=0) <= drawn.shape[::-1])).all():
+            raise InputError("No road lies on the raster given as like; check that both show the same place.")
     write_mask(drawn, path, palette=PALETTE, stage="Writing the grade mask")

@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import hashlib
+import inspect
 import math
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from roadgraph.nn.forcenet import ARCHITECTURES, Architecture, ForceNet
 from roadgraph.nn.labels import TrainingSet, read_training_set
 from roadgraph.nn.pretrained import download
 from roadgraph.nn.segmenter import Segmenter, load_segmenter
+from roadgraph.raster.imagery import open_image
 
 __all__ = ["train"]
 
@@ -30,6 +32,7 @@ DEFAULT_PASSES = 60
 #: A trained network is tuned at this share of the preset's learning rate.
 _TUNING_RATE = 0.5
 _SETTING_NAMES = {field.name for field in dataclasses.fields(Settings)}
+_DATA_NAMES = {*inspect.signature(read_training_set).parameters, *inspect.signature(open_image).parameters}
 _HALF = THRESHOLDS.tolist().index(0.5)
 
 
@@ -84,6 +87,8 @@ def train(
         raise InputError(f"Unknown preset {preset!r}; choose from {', '.join(SETTINGS)}.")
     options = {name: value for name, value in options.items() if value is not None}
     changes = {name: options.pop(name) for name in _SETTING_NAMES & set(options)}
+    if unknown := set(options) - _DATA_NAMES:
+        raise InputError(f"{min(unknown)} is neither a training setting nor an option for reading the data.")
     if start is None:
         start = "shipped" if preset == "compact" and architecture is None else "scratch"
     if output is not None:

@@ -25,6 +25,7 @@ _COLOURS = ("red", "green", "blue")
 _BLANK_SIDE = 25
 _WHITE = 250
 _SURVEY_SIDE = 1024
+_FINEST_M = 0.001
 #: A picture is hazy if its darkest blue is this many levels above its darkest red, and it is not flat.
 _HAZE = 30
 #: Files stored in rows are decoded this many rows at a time, and this much of that is kept.
@@ -252,7 +253,7 @@ def _toned(values: Array, low: float, high: float, gamma: float) -> Array:
     if values.dtype in (np.uint8, np.uint16, np.int16):
         unsigned = f"u{values.itemsize}"
         every = np.arange(256**values.itemsize, dtype=unsigned).view(values.dtype).astype(np.float32)
-        return _toned(every, low, high, gamma)[values.view(unsigned)]
+        return np.asarray(_toned(every, low, high, gamma)[values.view(unsigned)])
     share = np.fmin(np.fmax(values, low), high).astype(np.float32)
     share = ((share - low) / (high - low)).clip(0, 1) ** gamma
     levels = np.maximum((255 * share + 0.5).astype(np.uint8), (values > 0) * np.uint8(3 * (low != 0)))
@@ -280,6 +281,8 @@ class Image:
         centre, *ends = reproject(steps, crs, self.crs)
         self._sides = [float(np.hypot(*(end - centre))) for end in ends]
         self.source_m = round(math.sqrt(math.prod(self._sides)), 6)
+        if self.source_m < _FINEST_M:
+            raise InputError(f"Pixels of {self.source_m:.2g} m must be degrees; give crs=, or metres.")
         self.pixel_m = pixel_m or self.source_m
 
         outline = reproject(outline, crs, self.crs)

@@ -3,19 +3,23 @@
 Run ``python -m roadgraph.recipes.grading OSM_FOLDER SCENE_FOLDER OUTPUT_FOLDER``.
 """
 
-import argparse
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 
+import typer
+
+from roadgraph.core.errors import InputError
 from roadgraph.grading.forest import ForestHead
 from roadgraph.grading.grader import Grader
-from roadgraph.grading.heads import Example
+from roadgraph.grading.heads import FOLDS, Example
 from roadgraph.grading.softmax import Probe
 from roadgraph.io.osm import from_osm
 from roadgraph.models.storage import save_arrays
 from roadgraph.recipes.grading_data import examples_of
 from roadgraph.recipes.grading_scenes import (
+    LANGUAGE_EDGES,
+    ZERO_SHOT_EDGES,
     Scene,
     add_features,
     add_zero_shot_and_language,
@@ -27,6 +31,8 @@ from roadgraph.recipes.grading_scenes import (
 def place_examples(folder: Path) -> dict[str, list[Example]]:
     """Make the examples of every ``.osm.pbf`` file in a folder."""
     files = sorted(folder.glob("*.osm.pbf"))
+    if len(files) < FOLDS:
+        raise InputError(f"{FOLDS} .osm.pbf files or more are needed, and {folder} holds {len(files)}.")
     return {
         file.name.removesuffix(".osm.pbf"): examples_of(from_osm(file), k) for k, file in enumerate(files)
     }
@@ -41,16 +47,29 @@ def with_priors(grader: Grader, scenes: Sequence[Scene]) -> tuple[Grader, Probe]
     return replace(grader, blend=blend), probe
 
 
-def save_all(graders: Sequence[Grader], scene_folder: Path, output: Path) -> None:
-    """Teach graders the priors, and write them and the probe under their shipped names."""
+def main(
+    osm: Path,
+    scenes: Path,
+    output: Path,
+    every: int = 1,
+    zero_shot_edges: int = ZERO_SHOT_EDGES,
+    language_edges: int = LANGUAGE_EDGES,
+) -> None:
+    """Fit both graders and the probe, and write them under their shipped names.
+
+    For a quick trial, read only one in every few scenes, and show the slow models fewer edges.
+    """
+    from roadgraph.nn.gnn import GnnHead
     from roadgraph.nn.pretrained import Pretrained
     from roadgraph.nn.vision import PROBE_MODEL
 
-    scenes = read_scenes(scene_folder)
-    add_features(scenes, "probe", PROBE_MODEL)
-    add_zero_shot_and_language(scenes)
-    for grader in graders:
-        grader, probe = with_priors(grader, scenes)
+    output.mkdir(parents=True, exist_ok=True)
+    aerial = read_scenes(scenes, every)
+    examples = [example for place in place_examples(osm).values() for example in place]
+    add_features(aerial, "probe", PROBE_MODEL)
+    add_zero_shot_and_language(aerial, zero_shot_edges, language_edges)
+    for head in (ForestHead, GnnHead):
+        grader, probe = with_priors(Grader.fit(examples, head), aerial)
         grader.save(output / f"grader_{grader.head.kind}.npz")
     header, arrays = probe.pack()
     save_arrays(
@@ -58,19 +77,5 @@ def save_all(graders: Sequence[Grader], scene_folder: Path, output: Path) -> Non
     )
 
 
-def main() -> None:
-    """Fit and save."""
-    from roadgraph.nn.gnn import GnnHead
-
-    parser = argparse.ArgumentParser(description=__doc__)
-    for name in ("osm", "scenes", "output"):
-        parser.add_argument(name, type=Path)
-    options = parser.parse_args()
-    examples = [example for place in place_examples(options.osm).values() for example in place]
-    save_all(
-        [Grader.fit(examples, ForestHead), Grader.fit(examples, GnnHead)], options.scenes, options.output
-    )
-
-
 if __name__ == "__main__":
-    main()
+    typer.run(main)

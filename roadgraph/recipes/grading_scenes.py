@@ -9,6 +9,7 @@ import pandas as pd
 import shapely
 
 from roadgraph.core.crs import reproject_area
+from roadgraph.core.errors import InputError
 from roadgraph.core.grades import grades_from_highway
 from roadgraph.core.graph import RoadGraph
 from roadgraph.descriptors.table import describe
@@ -19,7 +20,7 @@ from roadgraph.io.vectors import from_lines
 from roadgraph.raster.sources import RasterSource
 from roadgraph.recipes.grading_data import untagged
 
-#: The slow models see samples of this many edges, drawn by length whatever their grade.
+#: The slow models see samples of edges, drawn by length whatever their grade.
 ZERO_SHOT_EDGES, LANGUAGE_EDGES = 700, 150
 
 
@@ -38,9 +39,11 @@ class Scene:
         return self.graph.subgraph(self.draw < count)
 
 
-def read_scenes(folder: Path) -> list[Scene]:
-    """Read each GeoTIFF, in name order, with the OSM ``highway`` lines in the GeoJSON file beside it."""
-    images, graphs = sorted(folder.glob("*.tif")), []
+def read_scenes(folder: Path, every: int = 1) -> list[Scene]:
+    """Read the GeoTIFFs, in name order, with the OSM ``highway`` lines in the GeoJSON file beside each."""
+    images, graphs = sorted(folder.glob("*.tif"))[::every], []
+    if len(images) < FOLDS:
+        raise InputError(f"{FOLDS} scenes or more are needed, and {folder} gives {len(images)}.")
     for image in images:
         roads = from_lines(image.with_suffix(".geojson"))
         with RasterSource(image).open() as dataset:
@@ -82,7 +85,7 @@ def add_features(scenes: Sequence[Scene], name: str, model: str, *, sample: int 
             scene.priors[name] = encoder.road_features(embedded)
 
 
-def add_zero_shot_and_language(scenes: Sequence[Scene]) -> None:
+def add_zero_shot_and_language(scenes: Sequence[Scene], zero_shot_edges: int, language_edges: int) -> None:
     """Run the paper's two priors on their samples. The language model is told the zero-shot scores."""
     from roadgraph.nn.chat import LocalChat
     from roadgraph.nn.language import language_prior
@@ -90,14 +93,14 @@ def add_zero_shot_and_language(scenes: Sequence[Scene]) -> None:
 
     encoder, chat = Encoder(ZERO_SHOT_MODEL), LocalChat()
     for scene in scenes:
-        if not (roads := scene.sample(ZERO_SHOT_EDGES)).is_empty:
+        if not (roads := scene.sample(zero_shot_edges)).is_empty:
             captions = Prompts().captions(describe(scene.graph))
             scene.priors["zero_shot"] = zero_shot(
                 encoder, encoder.embed_edges(roads, scene.image, 1), captions
             )
     for scene in scenes:
-        if asked := scene.sample(LANGUAGE_EDGES).edges.index.tolist():
-            scores = scene.priors["zero_shot"]
+        if asked := scene.sample(language_edges).edges.index.tolist():
+            scores = scene.priors.get("zero_shot")
             scene.priors["language"] = language_prior(
                 scene.graph, scene.image, chat=chat, scores=scores, edges=asked
             )

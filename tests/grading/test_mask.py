@@ -4,6 +4,7 @@ import rasterio
 from affine import Affine
 
 import roadgraph as rg
+from roadgraph.raster.reading import open_mask
 from tests.specimens import EAST, NORTH, UTM, lines
 
 
@@ -36,3 +37,14 @@ def test_an_empty_graph_is_blank_and_an_ungraded_one_refused(tmp_path):
         assert not file.read().any()
     with pytest.raises(rg.InputError, match="no grades yet"):
         rg.write_grade_mask(rg.RoadGraph.empty(), tmp_path / "grades.tif")
+
+
+def test_a_grid_that_is_elsewhere_or_vast_is_refused(crossing, tmp_path):
+    elsewhere = open_mask(np.zeros((9, 9)), transform=Affine(1, 0, EAST + 5000, 0, -1, NORTH), crs=UTM)
+    for options, message in (
+        ({"like": elsewhere}, "No road lies"),
+        ({"like": np.zeros((9, 9))}, "no place"),
+        ({"resolution_m": 1e-5}, "coarser"),
+    ):
+        with pytest.raises(rg.InputError, match=message):
+            rg.write_grade_mask(crossing, tmp_path / "grades.tif", **options)

@@ -232,3 +232,8 @@ def test_a_hazy_8_bit_image_is_cleared_and_open_water_is_not():
         assert np.ptp(whole(stored, resolution_m=1)[0].mean(axis=(1, 2))) < 5
     water = PHOTO // 20 + np.uint8([[[20]], [[45]], [[80]]])
     assert np.array_equal(whole(water, resolution_m=1)[0], water)
+
+
+def test_a_resolution_in_degrees_is_refused():
+    with pytest.raises(InputError, match="must be degrees"):
+        open_image(PHOTO, resolution_m=5e-6, pixel_m=1)
