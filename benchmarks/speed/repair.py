@@ -68,7 +68,7 @@ def repairing_mask(large: bool, folder: Path) -> Job:
 def applying(large: bool, folder: Path) -> Job:
     graph = broken(large)
     edits = rg.propose_repairs(graph)
-    return Job(len(graph.lines), "edges", lambda: graph.replace().apply(edits))
+    return Job(len(graph.lines), "edges", lambda: graph.apply(edits))
 
 
 def saving_edits(large: bool, folder: Path) -> Job:
@@ -101,14 +101,6 @@ def merging(large: bool, folder: Path) -> Job:
 
     peers = {} if large else {"neatnet": by_neatnet}
     return Job(len(graph.lines), "edges", lambda: merge_chains(graph, same=[]), peers)
-
-
-def clipping(large: bool, folder: Path) -> Job:
-    graph = city(large)
-    middle = np.median(graph.xy, axis=0)
-    area = shapely.Point(middle).buffer(np.median(np.hypot(*(graph.xy - middle).T)))
-    peers = {"geopandas": lambda: graph.edges.clip(area)}
-    return Job(len(graph.lines), "edges", lambda: graph.clip(area), peers)
 
 
 def two_views(large: bool) -> tuple[rg.RoadGraph, rg.RoadGraph]:
@@ -158,6 +150,5 @@ CASES = {
     "Compare with a map": comparing,
     "Fuse two sources": fusing,
     "Merge chains": merging,
-    "Clip a graph": clipping,
     "simulate_mask": simulating,
 }

@@ -1,8 +1,10 @@
 """Edits as files: to keep and apply later, or to review in a GIS or in JOSM."""
 
 import json
+from collections.abc import Iterator
+from itertools import groupby
 from pathlib import Path
-from xml.etree import ElementTree
+from xml.sax.saxutils import quoteattr
 
 import numpy as np
 import pandas as pd
@@ -39,8 +41,8 @@ def write_edits(edits: Edits, path: FilePath) -> None:
         The edits.
     path
         ``.gpkg`` keeps everything in the layer ``edits``, beside the file's other layers, for
-        `read_edits`. ``.osm`` is for review in JOSM: every id is negative, and uploading is
-        switched off. ``.geojson`` is for other programs.
+        `read_edits`. ``.osm`` is for review in JOSM: every id is negative, and JOSM
+        warns against uploading the layer. ``.geojson`` is for other programs.
     """
     check_edits_path(path)
     path = Path(path).expanduser()
@@ -61,7 +63,7 @@ def write_edits(edits: Edits, path: FilePath) -> None:
         )
     with atomic(path) as draft:
         if ending == ".osm":
-            _osm_document(edits).write(draft, encoding="utf-8", xml_declaration=True)
+            draft.write_text("\n".join(_osm_lines(edits)) + "\n", encoding="utf-8")
         else:
             draft.write_text(table.to_json(to_wgs84=True, default=str), encoding="utf-8")
 
@@ -91,16 +93,14 @@ def read_edits(path: FilePath) -> Edits:
         raise InputError(f"Cannot read {path}, which may be damaged: {str(error).split(';')[0]}") from error
 
 
-def _osm_document(edits: Edits) -> ElementTree.ElementTree:
+def _osm_lines(edits: Edits) -> Iterator[str]:
     """Lay the edits out as new ways. Those that share a point share its node."""
     table = edits.table
     lines = Lines.from_shapely(table.geometry.to_numpy())
     node, places = pd.factorize(np.round(reproject(lines.coords, table.crs, WGS84), 7) @ [1, 1j])
-    root = ElementTree.Element("osm", version="0.6", generator="roadgraph", upload="false")
-    for number, place in enumerate(places, 1):
-        ElementTree.SubElement(
-            root, "node", id=str(-number), lat=f"{place.imag:.7f}", lon=f"{place.real:.7f}"
-        )
+    yield '<?xml version="1.0" encoding="UTF-8"?>\n<osm version="0.6" generator="roadgraph" upload="false">'
+    for number, place in enumerate(places.tolist(), 1):
+        yield f'  <node id="{-number}" lat="{place.imag:.7f}" lon="{place.real:.7f}"/>'
     ways = 0
     for row, edit in enumerate(table[["kind", "confidence", "reason"]].itertuples()):
         tags = {
@@ -110,15 +110,13 @@ def _osm_document(edits: Edits) -> ElementTree.ElementTree:
         }
         if edit.kind in ADDING:
             tags |= {"highway": "road", "fixme": "Check this road, classify it and join its ends to the map"}
-        refs = node[lines.offsets[row] : lines.offsets[row + 1]]
-        refs = refs[np.diff(refs, prepend=-1) != 0]
+        refs = [ref for ref, _ in groupby(node[lines.offsets[row] : lines.offsets[row + 1]].tolist())]
         for start in range(0, len(refs) - 1, MAX_WAY_NODES - 1):
             ways += 1
-            way = ElementTree.SubElement(root, "way", id=str(-ways))
-            for ref in refs[start : start + MAX_WAY_NODES]:
-                ElementTree.SubElement(way, "nd", ref=str(-ref - 1))
+            yield f'  <way id="{-ways}">'
+            yield from (f'    <nd ref="{-ref - 1}"/>' for ref in refs[start : start + MAX_WAY_NODES])
             for key, value in tags.items():
                 if isinstance(value, str) and value:
-                    ElementTree.SubElement(way, "tag", k=key, v=NOT_IN_XML.sub("", value)[:MAX_TAG_LENGTH])
-    ElementTree.indent(root)
-    return ElementTree.ElementTree(root)
+                    yield f'    <tag k="{key}" v={quoteattr(NOT_IN_XML.sub("", value)[:MAX_TAG_LENGTH])}/>'
+            yield "  </way>"
+    yield "</osm>"

@@ -13,6 +13,8 @@ import typer
 from sklearn.ensemble import HistGradientBoostingClassifier
 
 from roadgraph.core.arrays import Array
+from roadgraph.core.errors import InputError
+from roadgraph.core.workers import workers
 from roadgraph.models.forest import Forest
 from roadgraph.recipes.repair_scenes import Scene, make_scenes, segmented_scenes
 from roadgraph.reconnect.learned import Scorer, learned_edits
@@ -56,14 +58,15 @@ def examples(scenes: Iterable[Scene], links: Forest | None) -> tuple[pd.DataFram
             met[1].append(table.assign(label=scene.false_roads(roads, road, table)))
             return np.zeros(len(table))
 
-        learned_edits(
-            scene.graph,
-            scene.evidence,
-            max_gap_m=MAX_GAP_M["learned"],
-            min_confidence=None,
-            kinds=EDIT_KINDS,
-            scorer=Scorer(note_links, note_roads),
-        )
+        with workers(1):  # Keeps the rows in one order.
+            learned_edits(
+                scene.graph,
+                scene.evidence,
+                max_gap_m=MAX_GAP_M["learned"],
+                min_confidence=None,
+                kinds=EDIT_KINDS,
+                scorer=Scorer(note_links, note_roads),
+            )
     return pd.concat(met[0], ignore_index=True), pd.concat(met[1], ignore_index=True)
 
 
@@ -100,14 +103,15 @@ def main(osm: Path, tiles: Path, output: Path, scenes_per_place: int = 30) -> No
     OSM is a folder with a .osm.pbf file for each of PLACES, and TILES holds the Massachusetts
     training tiles.
     """
+    if not (images := sorted(tiles.glob("*_sat.jpg"))):
+        raise InputError(f"{tiles} has no *_sat.jpg tiles.")
+    output.mkdir(parents=True, exist_ok=True)
     simulated = [
         scene
         for seed, place in enumerate(PLACES)
         for scene in make_scenes(osm / f"{place}.osm.pbf", scenes_per_place, seed=seed)
     ]
-    links, fragments = training_tables(
-        simulated, list(segmented_scenes(sorted(tiles.glob("*_sat.jpg")), seed=0))
-    )
+    links, fragments = training_tables(simulated, list(segmented_scenes(images, seed=0)))
     fit(links, 250, 40, LINK_TRENDS).save(output / "repair_links.npz")
     fit(fragments, 150, 15).save(output / "repair_fragments.npz")
 

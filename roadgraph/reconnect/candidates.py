@@ -170,8 +170,8 @@ def _to_sides(roads: Roads, tips: Array, max_gap_m: float) -> Links:
     tip, road, along = map(np.concatenate, zip(*parts, strict=True))
     along = snapped(roads, road, along)
     order = np.lexsort((along, road, tip))
-    repeated = (np.diff(tip[order]) == 0) & (np.diff(road[order]) == 0) & (np.diff(along[order]) < 4)
-    keep = np.delete(order, np.flatnonzero(repeated) + 1)
+    apart = run_starts(tip[order], road[order]) | (np.diff(along[order], prepend=0) >= 4)
+    keep = order[apart]
     links = _curved_to(roads, "end_to_side", tip[keep], road[keep], along[keep])
     at_node = links.node(roads) >= 0
     links.kind[at_node] = KINDS.index("junction")

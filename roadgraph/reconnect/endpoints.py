@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import KDTree
 
-from roadgraph.core.arrays import run_starts, unit
+from roadgraph.core.arrays import Array, run_starts, unit
 from roadgraph.core.edits import Edits
 from roadgraph.core.lines import Lines
 from roadgraph.reconnect.links import angle_between, as_roads
@@ -12,6 +12,7 @@ from roadgraph.reconnect.roads import Roads
 BACKTRACK_PIXELS = (10, 15, 20)
 MAX_ANGLE = np.radians(30)
 ANGLE_WEIGHT, LENGTH_WEIGHT = 0.2, 0.8
+_BATCH = 500
 
 
 def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
@@ -24,17 +25,25 @@ def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
     heading = unit(
         np.sum([pixels * roads.heading(pixels * roads.pixel_m) for pixels in BACKTRACK_PIXELS], axis=0)
     )
-    pairs = KDTree(roads.tip_xy, balanced_tree=False).query_pairs(max_gap_m, output_type="ndarray")
-    tip, other = np.vstack([pairs, pairs[:, ::-1]]).T
-    gap = roads.tip_xy[other] - roads.tip_xy[tip]
-    distance = np.hypot(*gap.T)
-    turn = angle_between(heading[tip], -heading[other])
-    degree = distance * (ANGLE_WEIGHT * turn + LENGTH_WEIGHT)
+    tree = KDTree(roads.tip_xy, balanced_tree=False)
 
-    allowed = np.flatnonzero((turn < MAX_ANGLE) & (angle_between(heading[tip], unit(gap)) < MAX_ANGLE))
-    allowed = allowed[np.lexsort((degree[allowed], tip[allowed]))]
-    best = allowed[run_starts(tip[allowed])]
-    best = best[np.unique(np.sort(np.column_stack([tip, other])[best]), axis=0, return_index=True)[1]]
+    def best_matches(tips: Array) -> tuple[Array, ...]:
+        pairs = KDTree(roads.tip_xy[tips]).sparse_distance_matrix(tree, max_gap_m, output_type="ndarray")
+        tip, other, distance = tips[pairs["i"]], pairs["j"], pairs["v"]
+        turn = angle_between(heading[tip], -heading[other])
+        aim = angle_between(heading[tip], unit(roads.tip_xy[other] - roads.tip_xy[tip]))
+        degree = distance * (ANGLE_WEIGHT * turn + LENGTH_WEIGHT)
+        allowed = np.flatnonzero((turn < MAX_ANGLE) & (aim < MAX_ANGLE))
+        allowed = allowed[np.lexsort((degree[allowed], tip[allowed]))]
+        best = allowed[run_starts(tip[allowed])]
+        return tip[best], other[best], distance[best], turn[best], degree[best]
+
+    batches = np.array_split(tree.indices, 1 + tree.n // _BATCH)
+    tip, other, distance, turn, degree = map(np.concatenate, zip(*map(best_matches, batches), strict=True))
+    # Two ends that choose each other get one link.
+    pair = np.minimum(tip, other) * tree.n + np.maximum(tip, other)
+    best = np.lexsort((tip, pair))
+    best = best[run_starts(pair[best])]
     lines, table = as_roads(
         roads,
         Lines.straight(roads.tip_xy[tip[best]], roads.tip_xy[other[best]]),
@@ -44,7 +53,7 @@ def match_endpoints(roads: Roads, max_gap_m: float) -> Edits:
         confidence=1 - degree[best] / (max_gap_m * (ANGLE_WEIGHT * MAX_ANGLE + LENGTH_WEIGHT)),
         reason=[
             f"ends {metres:.0f} m apart, headings within {degrees:.0f} degrees"
-            for metres, degrees in zip(distance[best], np.degrees(turn[best]), strict=True)
+            for metres, degrees in zip(distance[best].tolist(), np.degrees(turn[best]).tolist(), strict=True)
         ],
     )
     return Edits.for_graph(roads.draft.graph, lines.to_shapely(), **table)

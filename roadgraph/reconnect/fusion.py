@@ -9,10 +9,10 @@ import shapely
 from roadgraph.core.crossings import tagged_apart
 from roadgraph.core.draft import Draft
 from roadgraph.core.edits import add_roads
-from roadgraph.core.errors import InputError, require_positive
+from roadgraph.core.errors import InputError
 from roadgraph.core.graph import STRUCTURE, RoadGraph
 from roadgraph.core.nearest import LineIndex
-from roadgraph.reconnect.overlay import missing_stretches, share_along
+from roadgraph.reconnect.overlay import check_overlay, missing_stretches, share_along
 from roadgraph.reconnect.registration import in_frame_of, registered
 from roadgraph.reconnect.roads import Roads
 
@@ -47,7 +47,6 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0, register
     >>> fuse({"mask": mask, "tracks": RoadGraph.from_lines(driven)}).edges.sources.tolist()
     ['mask,tracks', 'mask,tracks', 'tracks']
     """
-    require_positive(tolerance_m=tolerance_m)
     if (
         not isinstance(graphs, Mapping)
         or not graphs
@@ -56,6 +55,7 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0, register
         raise InputError('Give the graphs by name, as in fuse({"mask": one, "tracks": another}).')
     if odd := [name for name in graphs if not isinstance(name, str) or not name or "," in name]:
         raise InputError(f"The name of a source must be text without commas, not {odd[0]!r}.")
+    check_overlay(graphs.values(), tolerance_m)
     lead = next((graph for graph in graphs.values() if not graph.is_empty), next(iter(graphs.values())))
     placed = {
         name: in_frame_of(graph, lead)

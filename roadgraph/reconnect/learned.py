@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection
 from dataclasses import replace
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,22 +16,23 @@ from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex, z_order
 from roadgraph.core.progress import track
-from roadgraph.core.workers import shares, spread, together
+from roadgraph.core.workers import together
 from roadgraph.models.forest import shipped_forest
-from roadgraph.raster.evidence import Evidence, Patch, Window
+from roadgraph.raster.evidence import Evidence
+from roadgraph.reconnect.batches import in_batches
 from roadgraph.reconnect.candidates import clear_of_roads, shape_candidates
 from roadgraph.reconnect.features import Describer
 from roadgraph.reconnect.links import KINDS, Links, as_roads, dot
 from roadgraph.reconnect.reasons import fragment_reasons, link_reasons
 from roadgraph.reconnect.roads import Roads
-from roadgraph.reconnect.weak_paths import path_candidates, tile_m, window_around
+from roadgraph.reconnect.weak_paths import path_candidates
 
 #: The longest link that the scorer was fitted on.
 REACH_M = 150.0
 #: The confidence needed in each round before the last. Sure links lengthen the roads and so steady
 #: their headings, and give later links something to join.
 EARLY_ROUNDS = (0.8, 0.55)
-#: A road is removed only if it is at least this likely to be false.
+#: Where removals are asked for, a road must be at least this likely to be false.
 REMOVAL_CONFIDENCE = 0.65
 #: In the last round a link needs EVEN_ODDS, but less the more road it would connect: a long loose
 #: piece surely joins the network somewhere, and every route to it fails until it does.
@@ -41,13 +42,8 @@ STAKES_M, STAKE_CONFIDENCE = (60.0, 400.0), (EVEN_ODDS, 0.08)
 HOOK_M = 5.0
 _WORTH_ANOTHER_LOOK = 0.04
 _SAME_ROAD_M = 6.0
-#: The fewest tips that are worth a thread, and the most that are scored at once.
-_LEAST_TIPS, _MOST_TIPS = 1000, 8000
-#: Evidence is read a region at a time, of this many tiles square.
-_REGION_TILES = 3
 _READ_COLUMNS = ("oneway", "origin", "width_m", "support", "bridge", "tunnel", "highway")
 _CHOSEN_BY = ("kind", "length", "aim", "mean", "joins_pieces", "smaller_piece_m", "detour_m")
-Result = TypeVar("Result")
 
 
 class Scorer(NamedTuple):
@@ -112,49 +108,6 @@ def learned_edits(
     return Edits.for_graph(graph, table.pop("geometry"), **table)
 
 
-def _in_batches(
-    job: Callable[[Array, Evidence | None], Result],
-    roads: Roads,
-    tips: Array,
-    evidence: Evidence | None,
-    reach_m: float,
-) -> list[Result]:
-    """Do a job on batches of neighbouring tips, side by side, each with its evidence in memory."""
-    tips = tips[np.argsort(z_order(roads.tip_xy[tips]), kind="stable")]
-    if evidence is None or not len(tips):
-        count = max(len(shares(len(tips), _LEAST_TIPS)), -(-len(tips) // _MOST_TIPS))
-        return spread(lambda batch: job(batch, evidence), np.array_split(tips, count))
-
-    def with_pixels(batch: Array) -> Result:
-        xy = roads.tip_xy[batch]
-        (west, south), (east, north) = xy.min(axis=0) - reach_m, xy.max(axis=0) + reach_m
-        corners = np.array([(west, south), (west, north), (east, south), (east, north)])
-        return job(batch, _Held(evidence, window_around(evidence, evidence.to_pixels(corners, roads.crs))))
-
-    tile = np.floor(roads.tip_xy[tips] / tile_m(evidence))
-    region = (tile - tile.min(axis=0)) // _REGION_TILES @ [1, 1j]
-    order = np.argsort(region, kind="stable")
-    return spread(with_pixels, np.split(tips[order], np.flatnonzero(run_starts(region[order]))[1:]))
-
-
-class _Held(Evidence):
-    """Evidence of which one window is in memory."""
-
-    def __init__(self, evidence: Evidence, window: Window) -> None:
-        self.shape, self.transform, self.crs = evidence.shape, evidence.transform, evidence.crs
-        self.pixel_size = evidence.pixel_size
-        self._evidence, self._window, self._patch = evidence, window, evidence.read(window)
-
-    def read(self, window: Window) -> Patch:
-        part, (levels, valid) = window.inside(self._window), self._patch
-        if min(part) < 0 or part.bottom > levels.shape[0] or part.right > levels.shape[1]:
-            return self._evidence.read(window)
-        return Patch(levels[part.slices], None if valid is None else valid[part.slices])
-
-    def identity(self) -> str:
-        return self._evidence.identity()
-
-
 def _score_links(
     describer: Describer, tips: Array, evidence: Evidence | None, max_gap_m: float, scorer: Scorer
 ) -> tuple[Links, pd.DataFrame]:
@@ -171,7 +124,7 @@ def _score_links(
         keep = confidence >= _WORTH_ANOTHER_LOOK / 4
         return links.take(keep), table.loc[keep, list(_CHOSEN_BY)].assign(confidence=confidence[keep])
 
-    parts, tables = zip(*_in_batches(score, roads, tips, evidence, max_gap_m + 40), strict=True)
+    parts, tables = zip(*in_batches(score, roads, tips, evidence, max_gap_m + 40), strict=True)
     links = Links.concat(parts)
     order = np.lexsort((links.tip, z_order(roads.tip_xy)[links.tip]))  # The same whatever the batches.
     return links.take(order), pd.concat(tables, ignore_index=True).iloc[order]
@@ -258,7 +211,7 @@ def _removals(
         table = describer.dead_ends(batch, link_chance[road], pixels)
         return table.assign(confidence=scorer.fragments(roads, road, table)).set_axis(road)
 
-    table = pd.concat(_in_batches(score, roads, tips, evidence, REACH_M))
+    table = pd.concat(in_batches(score, roads, tips, evidence, REACH_M))
     table = table[table["confidence"] >= needed]
     edge = np.flatnonzero(np.isin(roads.road_of_edge, table.index))
     table, edges = table.loc[roads.road_of_edge[edge]], draft.graph.edges.iloc[draft.source[edge]]

@@ -1,10 +1,12 @@
 """Lay one graph over another: what they share, and what only the first has."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from roadgraph.core.arrays import Array, expand, run_starts
+from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
@@ -12,12 +14,13 @@ from roadgraph.core.paths import label_components
 from roadgraph.core.workers import spread
 from roadgraph.reconnect.candidates import snapped
 from roadgraph.reconnect.links import dot
-from roadgraph.reconnect.roads import Roads
+from roadgraph.reconnect.roads import Roads, refuse_crowding
 
 _PARALLEL, _ACROSS = np.cos(np.radians([40, 70]))
 #: A stretch that never gets this many tolerances from the base is the base's road, drawn a little off.
 _CLEARANCE = 1.5
 _BATCH_M = 200_000.0
+TOLERANCE_LIMIT_M, EDGE_LIMIT_KM = 500.0, 5000.0
 
 
 class Stretches(NamedTuple):
@@ -33,6 +36,20 @@ class Stretches(NamedTuple):
     joins: Array
     #: Whether its group closes a gap in the base, or runs straight across between two of its roads.
     connects: Array
+
+
+def check_overlay(graphs: Iterable[RoadGraph], tolerance_m: float) -> None:
+    """Refuse what would take time and memory out of all proportion."""
+    require_positive(tolerance_m=tolerance_m)
+    if tolerance_m > TOLERANCE_LIMIT_M:
+        raise InputError(f"tolerance_m can be at most {TOLERANCE_LIMIT_M:g}, not {tolerance_m:g}.")
+    for graph in graphs:
+        refuse_crowding(graph, tolerance_m)
+        if (km := graph.lines.length.max(initial=0) / 1000) > EDGE_LIMIT_KM:
+            raise InputError(
+                f"One road is {km:,.0f} km long, and the limit is {EDGE_LIMIT_KM:,.0f}; "
+                "check that the maps are in metres."
+            )
 
 
 def share_along(lines: Lines, others: LineIndex, tolerance_m: float) -> Array:

@@ -13,7 +13,7 @@ from roadgraph.raster.evidence import Evidence
 from roadgraph.reconnect.endpoints import match_endpoints
 from roadgraph.reconnect.learned import REACH_M, learned_edits
 from roadgraph.reconnect.links import KINDS
-from roadgraph.reconnect.roads import Roads
+from roadgraph.reconnect.roads import Roads, refuse_crowding
 
 EDIT_KINDS = (*KINDS, "fragment")
 #: The longest link of each method, unless another is asked for.
@@ -28,9 +28,9 @@ def propose_repairs(
     evidence: Any = None,
     max_gap_m: float | None = None,
     min_confidence: float | None = None,
-    kinds: str | Collection[str] = EDIT_KINDS,
+    kinds: str | Collection[str] = KINDS,
 ) -> Edits:
-    """Propose links across a graph's gaps, and the removal of its false fragments.
+    """Propose links across a graph's gaps and, on request, the removal of its doubtful fragments.
 
     Parameters
     ----------
@@ -46,9 +46,10 @@ def propose_repairs(
         The longest link: by default 150 m, or 60 m for the paper's method. At most 500 m.
     min_confidence
         The least confidence of an edit. By default a learned link needs 0.5, and less, down to 0.08,
-        the more road it connects. A removal always needs 0.65.
+        the more road it connects. A removal needs at least 0.65.
     kinds
-        Any of ``end_to_end``, ``end_to_side``, ``junction``, ``path`` and ``fragment``.
+        Any of ``end_to_end``, ``end_to_side``, ``junction``, ``path`` and ``fragment``. By default all
+        but ``fragment``: a scrap of a true road looks like a false one, so review those removals.
 
     Returns
     -------
@@ -78,6 +79,7 @@ def propose_repairs(
         raise InputError(f"{unknown[0]!r} is no kind of repair; use any of {', '.join(EDIT_KINDS)}.")
     if graph.is_empty:
         return Edits.for_graph(graph)
+    refuse_crowding(graph, max_gap_m)
     if method == "paper":
         return match_endpoints(Roads(Draft.of(graph)), max_gap_m).filter(
             min_confidence=min_confidence, kinds=kinds

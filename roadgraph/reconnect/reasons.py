@@ -18,7 +18,7 @@ _LINKS = {
 def link_reasons(table: pd.DataFrame) -> list[str]:
     """Word the features of links that a reviewer would check first."""
     reasons = []
-    for link in table[["kind", "length", "aim", "mean", "joins_pieces", "detour_m"]].itertuples():
+    for link in table.astype(float).itertuples():
         facts = [
             _LINKS[KINDS[int(link.kind)]].format(link.length),
             f"{math.degrees(link.aim):.0f} degrees off its heading",

@@ -59,7 +59,7 @@ def registered(
     trial = _trial(graph, index, base.footprint)
     if trial is None or trial.near.share < _GOOD_FIT:  # The base may be the sparser map.
         trials = filter(None, (trial, _trial(base, LineIndex(graph.lines), graph.footprint)))
-        trial = max(trials, key=lambda trial: trial.near.share, default=None)
+        trial = min(trials, key=lambda trial: trial.km, default=None)
     if trial is None:
         return graph
     if (fit := _best_fit(trial)) is None:

@@ -9,13 +9,30 @@ import shapely
 from roadgraph.core.arrays import Array, unit
 from roadgraph.core.crossings import near_overpass
 from roadgraph.core.draft import Draft
+from roadgraph.core.errors import InputError
+from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import follow_chains, label_components, pair_ends
 
 #: An end this near the footprint's border is a road that leaves the scene, not a gap.
 BORDER_M = 3.0
+#: The most nodes that may lie round a typical dead end. Dense towns have a few hundred.
+CROWD_LIMIT, _CROWD_M = 5000, 150.0
 _ALL = slice(None)
+
+
+def refuse_crowding(graph: RoadGraph, reach_m: float) -> None:
+    """Refuse a graph so dense that work on what is near each dead end would grow with its square."""
+    tips, side = graph.degree == 1, 2 * max(reach_m, _CROWD_M)
+    if len(graph.xy) <= CROWD_LIMIT or not tips.any():
+        return
+    cells = pd.factorize(np.floor(graph.xy / side).view(complex)[:, 0])[0]
+    if (crowd := np.bincount(cells)[cells[tips]].mean()) > CROWD_LIMIT:
+        raise InputError(
+            f"About {crowd:,.0f} nodes share a square of {side:g} m with each dead end, and the limit is "
+            f"{CROWD_LIMIT:,}. Check that the graph is in metres, or the resolution that it was traced at."
+        )
 
 
 class Roads:

@@ -12,11 +12,11 @@ from roadgraph.core.alignment import corners
 from roadgraph.core.crossings import tagged_apart
 from roadgraph.core.draft import Draft
 from roadgraph.core.edits import ABOUT_THE_EDIT, Edits
-from roadgraph.core.errors import InputError, require_positive, warn
+from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import STRUCTURE, RoadGraph
 from roadgraph.core.nearest import LineIndex
 from roadgraph.io.formats import OSM_ENDINGS, as_graph
-from roadgraph.reconnect.overlay import missing_stretches, share_along
+from roadgraph.reconnect.overlay import check_overlay, missing_stretches, share_along
 from roadgraph.reconnect.registration import in_frame_of, registered
 from roadgraph.reconnect.roads import Roads
 
@@ -79,10 +79,10 @@ def compare(
     >>> compare(seen, [main]).table.geometry[0].bounds
     (100.0, 0.0, 100.0, 80.0)
     """
-    require_positive(tolerance_m=tolerance_m)
     if not 0 <= min_length_m < np.inf:
         raise InputError(f"min_length_m must be 0 or more, not {min_length_m}.")
     found, base = as_graph(found), read_base(base)
+    check_overlay((found, base), tolerance_m)
     if base.meta.get("source") == "osm" and base.meta.get("roads", "all") != "all":
         warn(
             "The base map was read without some of its ways, so mapped service roads and paths may be "
@@ -98,7 +98,7 @@ def compare(
     if register:
         found = registered(found, base, roads.index, tolerance_m, "found")
     if base.footprint is not None and not found.is_empty:
-        found = found.clip(base.footprint)
+        found = found.clip(base.footprint) if base.footprint.area else found.subgraph([])
     new = _new_roads(found, roads, tolerance_m, min_length_m)
     quiet = _numbers(new, "trips") < min_trips
     if len(new) and quiet.all():

@@ -5,8 +5,10 @@ import shapely
 from shapely.ops import substring
 
 from roadgraph import RoadGraph
+from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 from roadgraph.core.paths import build_arcs, dijkstra, new_search
+from roadgraph.core.workers import workers
 from tests.specimens import tangle
 
 seeds = pytest.mark.parametrize("seed", range(4))
@@ -36,6 +38,24 @@ def test_the_index_matches_brute_force(seed):
     near = index.within(xy, 40)
     assert np.array_equal([near.point, near.line], np.nonzero(gaps <= 40))
     assert near.distance == pytest.approx(gaps[gaps <= 40])
+
+
+@pytest.mark.parametrize("scattered", [False, True])
+def test_many_points_with_headings_match_brute_force(scattered, monkeypatch):
+    monkeypatch.setattr("roadgraph.core.nearest._SHARE", 300)
+    roads = tangle(1).lines
+    segments = Lines.straight(roads.coords[roads.segments()], roads.coords[roads.segments() + 1])
+    xy, heading = tangle(2, edges=8).lines.spread(1500)
+    xy = np.random.default_rng(0).permutation(xy) if scattered else xy
+    xy[7] = np.nan
+    with np.errstate(invalid="ignore"):
+        gaps = shapely.distance(shapely.points(xy)[:, None], segments.to_shapely())
+    along = np.abs(heading @ segments.tangent(np.arange(len(segments)), 0).T) >= 0.9
+    with workers(3):
+        hits = LineIndex(segments).nearest(xy, 50, headings=heading, min_cosine=0.9)
+        near = LineIndex(segments).within(xy, 50)
+    assert hits.distance == pytest.approx(np.where(along & (gaps <= 50), gaps, np.inf).min(axis=1))
+    assert np.array_equal([near.point, near.line], np.nonzero(gaps <= 50))
 
 
 def test_an_empty_index_finds_nothing():

@@ -22,6 +22,7 @@ def fitted(model, classes):
     "model",
     [
         ensemble.RandomForestClassifier(10, random_state=0),
+        ensemble.ExtraTreesClassifier(10, random_state=0),  # Its trees are large, and so walked row by row.
         ensemble.HistGradientBoostingClassifier(max_iter=10),
         ensemble.HistGradientBoostingRegressor(max_iter=10),
     ],

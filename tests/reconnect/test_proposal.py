@@ -3,9 +3,11 @@ import pytest
 import shapely
 
 import roadgraph as rg
+from roadgraph.core.lines import Lines
 from roadgraph.core.topology import components
 from roadgraph.raster.evidence import Evidence, Raster, image_frame
 from roadgraph.recipes.repair_scenes import bare
+from roadgraph.reconnect.proposal import EDIT_KINDS
 from roadgraph.simulate import simulate_mask
 from tests.specimens import lines, tangle, village
 
@@ -108,7 +110,7 @@ def test_options_narrow_the_edits(town):
     assert edits.length_m.max() <= 30
 
 
-@pytest.mark.parametrize("options", [{"kinds": "fragment"}, {"max_gap_m": 1}])
+@pytest.mark.parametrize("options", [{"kinds": "fragment"}, {"max_gap_m": 1, "kinds": EDIT_KINDS}])
 def test_a_road_with_a_sure_link_stays_even_if_links_are_ruled_out(town, options):
     _, mask, graph = town
     sure = rg.propose_repairs(graph, evidence=mask, min_confidence=0.8, kinds="end_to_end")
@@ -116,6 +118,58 @@ def test_a_road_with_a_sure_link_stays_even_if_links_are_ruled_out(town, options
     starts = shapely.multipoints(shapely.get_point(sure["geometry"].array, 0))
     assert len(sure) > 10
     assert removed["geometry"].distance(starts).min() > 0.01
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_thin_roads_are_never_erased_unasked(width):
+    mask = np.zeros((500, 500), bool)
+    mask[96:105], mask[396:405], mask[:, 96:105] = True, True, True
+    for column, length in ((200, 30), (300, 60), (400, 120)):
+        mask[100 : 100 + length, column : column + width] = True
+        mask[280 : 280 + length // 2, column - 45 : column - 45 + width] = True
+    traced = rg.from_mask(mask, resolution_m=1)
+    assert set(rg.repair(traced, evidence=mask).edges.index) >= set(traced.edges.index)
+
+
+def test_fragments_are_removed_on_request(town):
+    _, mask, graph = town
+    edits = rg.propose_repairs(graph, evidence=mask, kinds=EDIT_KINDS)
+    doomed = edits.filter(kinds="fragment")["edge"]
+    assert len(doomed) and not graph.apply(edits).edges.index.isin(doomed).any()
+
+
+def test_mirroring_changes_nothing_and_drawing_direction_little(town):
+    graph = town[2]
+
+    def edits(scale, reverse):
+        shapes = Lines(graph.lines.coords * scale, graph.lines.offsets).take(graph.ends[:, 0] >= 0, reverse)
+        ends = graph.ends[:, ::-1] if reverse else graph.ends
+        return rg.propose_repairs(rg.RoadGraph.from_arrays(graph.xy * scale, ends, shapes))
+
+    plain = edits(1, False).added_m
+    assert edits((-1, 1), False).added_m == pytest.approx(plain)
+    assert edits(1, True).added_m == pytest.approx(plain, rel=0.05)
+
+
+@pytest.mark.parametrize("with_mask", [False, True])
+def test_workers_and_batches_change_nothing(town, monkeypatch, with_mask):
+    evidence, graph = town[1] if with_mask else None, town[2]
+    with rg.workers(1):
+        alone = rg.repair(graph, evidence=evidence)
+    monkeypatch.setattr("roadgraph.reconnect.batches._LEAST_TIPS", 20)
+    monkeypatch.setattr("roadgraph.reconnect.batches._REGION_TILES", 1)
+    with rg.workers(3):
+        assert rg.repair(graph, evidence=evidence).fingerprint == alone.fingerprint
+
+
+def test_a_graph_in_the_wrong_units_is_refused():
+    xy = np.random.default_rng(0).random((6000, 2))
+    crowd = rg.RoadGraph.from_arrays(xy, np.arange(6000).reshape(-1, 2), Lines.straight(xy[::2], xy[1::2]))
+    for job in (rg.repair, lambda graph: rg.compare(graph, graph)):
+        with pytest.raises(rg.InputError, match="in metres"):
+            job(crowd)
+    with pytest.raises(rg.InputError, match="in metres"):
+        rg.fuse({"long": graph_of([(0, 0), (1e9, 0)])})
 
 
 def test_evidence_is_read_in_windows(town):
