@@ -62,7 +62,9 @@ def with_results(rows: pd.DataFrame, shapes: Array, crs: Any, results: Mapping[s
     own = {
         f"source_{name}" if name in {"geometry", *results} else name: cells for name, cells in rows.items()
     }
-    return gpd.GeoDataFrame({**own, **results}, rows.index, geometry=gpd.array.GeometryArray(shapes, crs))
+    return gpd.GeoDataFrame(
+        {**own, **results}, rows.index, geometry=gpd.array.GeometryArray(shapes.copy(), crs), copy=False
+    )
 
 
 def amounts(table: pd.DataFrame, column: str, noun: str) -> Array:

@@ -17,7 +17,6 @@ from roadgraph.core.progress import track
 from roadgraph.core.speeds import Profile
 from roadgraph.io.formats import as_graph
 from roadgraph.routing.access import nearest_minutes
-from roadgraph.routing.batches import in_batches
 from roadgraph.routing.intervals import Interval, with_ranges
 from roadgraph.routing.network import Network
 from roadgraph.routing.places import read_places
@@ -75,23 +74,17 @@ def isochrones(
     places = read_places(origins, graph, "origins")
     network = Network.of(graph, profile, places.xy)
     warn_if_far(network, origins=places)
-    stops = np.arange(len(places.xy))
+    stops, rows = np.arange(len(places.xy)), []
     groups = [(None, stops)] if combine else list(zip(places.ids, stops[:, None], strict=True))
     arcs = network.arcs(inbound=direction == "to")
-
-    def shapes_of(group: tuple[Any, Array]) -> list[tuple[Any, ...]]:
-        costs = _node_seconds(network, group[1], arcs, direction == "to", limits[0] * 60, interval)
-        rows = []
+    for origin, group in track(groups, "Isochrones"):
+        costs = _node_seconds(network, group, arcs, direction == "to", limits[0] * 60, interval)
         for limit, (bound, (cost, seconds)) in product(limits, costs.items()):
             roads = _reached(network, cost, seconds, limit * 60, direction == "to")
             shape = (
                 _outline(roads, buffer_m) if buffer_m else shapely.MultiLineString(list(roads.to_shapely()))
             )
-            rows.append((group[0], limit, bound, roads.length.sum() / 1000, shape))
-        return rows
-
-    each = in_batches if interval is None else map  # Draws are already made side by side.
-    rows = [row for found in track(each(shapes_of, groups), "Isochrones", len(groups)) for row in found]
+            rows.append((origin, limit, bound, roads.length.sum() / 1000, shape))
     table = gpd.GeoDataFrame(
         rows, columns=["origin", "minutes", "bound", "road_km", "geometry"], crs=graph.crs
     )
