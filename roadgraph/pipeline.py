@@ -36,6 +36,7 @@ def extract(
     within: Any = None,
     repair: Repair = "learned",
     grade: bool = True,
+    register: bool = True,
     model: Any = None,
     tiling: Tiling | None = None,
     image_options: Options = None,
@@ -60,6 +61,8 @@ def extract(
         tracks are never repaired: their gaps are already closed wherever a trip drove through.
     grade
         Give each edge a ``road_grade`` and its three probabilities.
+    register
+        Of several sources, move the later ones onto the first if they are offset from it; see `fuse`.
     model
         A FORCE-Net of your own, for `image`.
     tiling
@@ -92,7 +95,7 @@ def extract(
                 tracks, **{"within": within, "tiling": tiling, **(track_options or {})}
             )
 
-        graph = rg.fuse(graphs) if len(graphs) > 1 else next(iter(graphs.values()))
+        graph = rg.fuse(graphs, register=register) if len(graphs) > 1 else next(iter(graphs.values()))
         if grade:
             graph = rg.grade(graph)
     if within is None or graph.is_empty:

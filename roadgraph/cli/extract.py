@@ -35,6 +35,7 @@ def extract(
     ] = None,
     repair: Annotated[Repair, Option(help="How gaps are closed.")] = Repair.learned,
     grade: Annotated[bool, Option(help="Grade the roads high, medium or low.")] = True,
+    register: Annotated[bool, Option(help="Several sources: undo an offset between them.")] = True,
     threshold: Annotated[
         float | None, Option(help="Rasters: the probability from which a pixel is road.")
     ] = None,
@@ -72,6 +73,7 @@ def extract(
         "within": area,
         "repair": None if repair == Repair.none else repair.value,
         "grade": grade,
+        "register": register,
         "model": model,
         "mask_options": _given(threshold=threshold, full_scale=full_scale, crs=crs),
         "image_options": _given(

@@ -12,6 +12,7 @@ from typing import TypeAlias
 from roadgraph.core.errors import InputError
 
 FilePath: TypeAlias = str | os.PathLike[str]
+_GEOTIFF = (".tif", ".tiff")
 
 
 def existing(path: FilePath) -> Path:
@@ -47,7 +48,7 @@ def _is_part_of(target: Path, source: Path) -> bool:
 
 def check_geotiff(output: FilePath, *inputs: object) -> None:
     """Do as `check_output`, and refuse a name that would pass a GeoTIFF off as another kind of file."""
-    if Path(output).suffix.lower() not in (".tif", ".tiff"):
+    if Path(output).suffix.lower() not in _GEOTIFF:
         raise InputError(f"A raster is written as a GeoTIFF, so {output} must end in .tif.")
     check_output(output, *inputs)
 
@@ -66,3 +67,6 @@ def atomic(path: FilePath) -> Iterator[Path]:
         if target.is_file():
             shutil.copymode(target, draft)  # A private file stays private.
         draft.replace(target)
+    if target.suffix.lower() in _GEOTIFF:  # GDAL would take an older raster's side files for this one's.
+        for suffix in (".aux.xml", ".ovr", ".msk"):
+            target.with_name(target.name + suffix).unlink(missing_ok=True)

@@ -65,7 +65,7 @@ class RoadGraph:
         *,
         footprint: Any = None,
         meta: Mapping[str, Any] | None = None,
-        scale_tolerance: float = PART_TOLERANCE,
+        scale_tolerance: float = SCALE_TOLERANCE,
     ) -> None:
         self._nodes = _checked_table(nodes, "node", shapely.GeometryType.POINT)
         edges = _checked_table(edges, "edge", shapely.GeometryType.LINESTRING)

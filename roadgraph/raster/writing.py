@@ -78,8 +78,6 @@ def write_mask(
             _read_back(draft, written)
         except RasterioIOError as error:
             raise OSError(f"Cannot write {path}. Is the disk full? ({error.__cause__ or error})") from error
-    for suffix in (".aux.xml", ".ovr", ".msk"):  # GDAL would take an older raster's for this one's.
-        Path(f"{path}{suffix}").expanduser().unlink(missing_ok=True)
 
 
 def _read_back(draft: Path, written: Mapping[Window, tuple[int, int]]) -> None:

@@ -110,3 +110,12 @@ def test_a_graph_crosses_processes():
     graph = pickle.loads(pickle.dumps(village().replace(meta={"source": "mask"})))
     assert graph.meta["source"] == "mask"
     assert np.array_equal(graph.ends, village().ends)
+
+
+def test_tables_in_a_far_utm_zone_are_refused_but_parts_of_a_wide_graph_are_not():
+    roads = [shapely.LineString([(x, 5e6), (x + 100, 5e6)]) for x in (-6e5, 5e5, 16e5)]
+    wide = RoadGraph.from_lines(roads, crs=32633)
+    rim = wide.subgraph([wide.edges.index[0]])
+    assert rim.crs == wide.crs
+    with pytest.raises(InputError, match="not in true metres"):
+        RoadGraph(rim.nodes, rim.edges)
