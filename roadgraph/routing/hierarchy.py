@@ -22,7 +22,7 @@ _FEWEST_SEARCHES = 20
 #: How many nodes a search for a way round may settle. Giving up early only adds a needless shortcut.
 _WITNESS_NODES = 30
 #: Districts of at least this many nodes are contracted side by side, before their borders.
-_DISTRICT_NODES, _MOST_DISTRICTS = 6000, 64
+_DISTRICT_NODES, _MOST_DISTRICTS = 6000, 32
 #: How many sources share one sweep.
 _LANES = 8
 #: A few milliseconds of searching, which repay a thread.
@@ -117,12 +117,14 @@ def _remove_nodes(lists: _Lists, districts: int, most_pairs: int) -> Array:
         for low, high in pairwise(borders.tolist())
     ]
 
-    def contract(part: tuple[int, int, int, int]) -> Array:
+    def contract(part: tuple[int, int, int, int], pairs: int = most_pairs // 2) -> Array:
         low, high, start, room = part
-        return _contract(lists, np.array([start, start + room]), low, high, depth, is_removed, most_pairs)
+        return _contract(lists, np.array([start, start + room]), low, high, depth, is_removed, pairs)
 
-    start = 5 * used if parts else used
-    return np.concatenate([*spread(contract, parts), contract((0, nodes, start, len(lists.other) - start))])
+    # Shortcuts pile up on the borders, so the last pass must accept more pairs to remove them.
+    start, pairs = (5 * used, 2 * most_pairs) if parts else (used, most_pairs)
+    inner = spread(contract, parts)
+    return np.concatenate([*inner, contract((0, nodes, start, len(lists.other) - start), pairs)])
 
 
 @kernel
