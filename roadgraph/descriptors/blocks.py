@@ -6,6 +6,7 @@ from roadgraph.core.arrays import Array, run_starts
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import label_components
+from roadgraph.core.workers import together
 
 
 def anticlockwise(node: Array, heading: Array) -> Array:
@@ -27,19 +28,24 @@ def blocks_beside(lines: Lines, ends: Array) -> tuple[Array, Array]:
     ([[600.0, -600.0]], [[100.0, 100.0]])
     """
     node = ends.ravel()
+    near, far, swept = together(
+        lambda: lines.headings(1.0), lambda: lines.headings(30.0), lambda: _swept(lines)
+    )
     # The arms of a traced fork may share their first metres, so where they lead settles a tie.
-    order = anticlockwise(node, (lines.headings(1.0) + 1e-4 * lines.headings(30.0)).reshape(-1, 2))
+    order = anticlockwise(node, (near + 1e-4 * far).reshape(-1, 2))
     clockwise = np.roll(order, 1)
     first = np.flatnonzero(run_starts(node[order]))
     clockwise[first] = order[np.roll(first, -1) - 1]
     block = label_components(np.column_stack([order ^ 1, clockwise]), len(node))
-
-    vertex = lines.segments()
-    x, y = (lines.coords - lines.coords[:1]).T
-    swept = np.bincount(lines.owner[vertex], x[vertex] * y[vertex + 1] - x[vertex + 1] * y[vertex]) / 2
     area = np.bincount(block, np.column_stack([swept, -swept]).ravel())
     perimeter = np.bincount(block, np.repeat(lines.length, 2))
     return area[block].reshape(-1, 2), perimeter[block].reshape(-1, 2)
+
+
+def _swept(lines: Lines) -> Array:
+    """Give each line's term of the shoelace formula."""
+    vertex, (x, y) = lines.segments(), (lines.coords - lines.coords[:1]).T
+    return np.bincount(lines.owner[vertex], x[vertex] * y[vertex + 1] - x[vertex + 1] * y[vertex]) / 2
 
 
 def dead_end_length(ends: Array, length: Array, open_node: Array) -> Array:

@@ -24,7 +24,7 @@ MAX_EDGES = 3_000_000
 _AREA_RADII_M = {"200m": 200.0, "600m": 600.0, "2km": 2000.0}
 _MINOR_STROKE_M = 500.0
 _ISLAND_M2 = 1200.0
-_THREADED_EDGES = 1500
+_THREADED_EDGES = 4000
 
 
 def workers_for(graph: RoadGraph) -> AbstractContextManager[None]:

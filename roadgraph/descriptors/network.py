@@ -20,6 +20,7 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.core.jit import kernel
 from roadgraph.core.lines import Lines
 from roadgraph.core.paths import follow_chains, label_components, pair_ends
+from roadgraph.core.workers import shares, spread
 from roadgraph.descriptors.blocks import anticlockwise, blocks_beside
 
 #: A stretch between two nodes that is shorter than this lies inside a junction.
@@ -275,8 +276,9 @@ def _arms(lines: Lines) -> tuple[Array, Array, Array]:
     def point(metres: Array) -> Array:
         return lines.interpolate(index, np.where(is_last, length - metres, metres))
 
-    outer = point(np.minimum(_HEADING_TO_M, 0.8 * length))
-    return point(0 * length), outer, unit(outer - point(np.minimum(_HEADING_FROM_M, 0.1 * length)))
+    reaches = (0 * length, np.minimum(_HEADING_FROM_M, 0.1 * length), np.minimum(_HEADING_TO_M, 0.8 * length))
+    tip, inner, outer = spread(point, reaches)
+    return tip, outer, unit(outer - inner)
 
 
 def _ends_at(junction: Array, wanted: Array, facing: Array | None = None) -> tuple[Array, Array]:
@@ -293,14 +295,20 @@ def _turns(ends: Array, tip: Array, outer: Array, heading: Array) -> Turns:
     """List the turns. A turn's angle includes the swerve to a road that is offset to one side."""
     junction = ends.ravel()
     order = anticlockwise(junction, heading)
-    source, position = _ends_at(junction[order], junction, np.argsort(order))
-    target = order[position]
-    source, target = source[source != target], target[source != target]
-    chord = outer.take(target, axis=0) - outer.take(source, axis=0)
-    degrees = angle_between(-heading.take(source, axis=0), chord)
-    degrees += angle_between(chord, heading.take(target, axis=0))
-    across = tip.take(target, axis=0) - tip.take(source, axis=0)
-    return Turns(source, target, np.minimum(degrees, 180).round(4), np.hypot(*across.T))
+    ranked, place = junction[order], np.empty_like(order)
+    place[order] = np.arange(len(order))
+
+    def out_of(part: slice) -> Turns:
+        source, position = _ends_at(ranked, junction[part], place[part])
+        source, target = source + part.start, order[position]
+        source, target = source[source != target], target[source != target]
+        chord = outer.take(target, axis=0) - outer.take(source, axis=0)
+        degrees = angle_between(-heading.take(source, axis=0), chord)
+        degrees += angle_between(chord, heading.take(target, axis=0))
+        across = tip.take(target, axis=0) - tip.take(source, axis=0)
+        return Turns(source, target, np.minimum(degrees, 180).round(4), np.hypot(*across.T))
+
+    return Turns(*map(np.concatenate, zip(*spread(out_of, shares(len(order), 50_000)), strict=True)))
 
 
 def _hosts(links: Lines, junction: Array, roads: Lines, ends: Array, outer: Array, stroke_m: Array) -> Array:

@@ -49,7 +49,7 @@ def standardise(rows: Array, scaling: Array) -> Array:
     """Scale descriptors, given each one's typical size, and the mean and deviation of asinh(value / size)."""
     size, mean, deviation = scaling
     scaled: Array = ((np.arcsinh(rows / size) - mean) / deviation).clip(-5, 5)
-    np.putmask(scaled, np.isnan(scaled), 0)
+    np.copyto(scaled, 0, where=np.isnan(scaled))
     return scaled
 
 
@@ -92,9 +92,11 @@ class SageHead:
             return np.asarray(state[block] + _gelu(messages))
 
         state = np.concatenate(spread(embed, blocks))
-        for first in range(0, LAYERS * len(RELATIONS), len(RELATIONS)):
+        *earlier, last = range(0, LAYERS * len(RELATIONS), len(RELATIONS))
+        for first in earlier:
             state = np.concatenate(spread(partial(listen, state, first), blocks))
-        return softmax(linear("output", state) - np.log(OVERSAMPLING))
+        scores = spread(lambda block: linear("output", listen(state, last, block)), blocks)
+        return softmax(np.concatenate(scores) - np.log(OVERSAMPLING))
 
     def pack(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Give the model as a JSON header and named arrays."""

@@ -92,6 +92,15 @@ def _enlarge(x: Tensor, factor: int) -> Tensor:
     return functional.interpolate(x, scale_factor=factor, mode="bilinear")
 
 
+def _pool(x: Tensor) -> Tensor:
+    """Do ResNet's max pooling of even sides without noting each maximum's place, which takes most of it."""
+    rows = torch.maximum(x[:, :, ::2], x[:, :, 1::2])
+    rows[:, :, 1:].clamp_(min=x[:, :, 1:-1:2])
+    cells = torch.maximum(rows[..., ::2], rows[..., 1::2])
+    cells[..., 1:].clamp_(min=rows[..., 1:-1:2])
+    return cells
+
+
 class _Residual(nn.Module):
     """ResNet's basic block, with the parameter names of published ResNet weights."""
 
@@ -129,7 +138,7 @@ class Encoder(nn.Module):
     def forward(self, x: Tensor) -> list[Tensor]:
         """Return x1, x2, ... of the paper, at strides 2, 4, ..."""
         features = [self.bn1(self.conv1(x)).relu_()]
-        x = functional.max_pool2d(features[0], 3, 2, 1)
+        x = functional.max_pool2d(features[0], 3, 2, 1) if torch.is_grad_enabled() else _pool(features[0])
         for stage in range(1, len(self.widths)):
             x = self.get_submodule(f"layer{stage}")(x)
             features.append(x)
@@ -200,11 +209,11 @@ class FrequencyEnhancement(nn.Module):
 
 
 def _real_inverse(spectrum: Tensor, width: int) -> Tensor:
-    """Do as ``irfft2`` does on a CPU, which drops the parts that no real signal has. A GPU's may not."""
-    rows = torch.fft.ifft(spectrum, dim=2, norm="ortho")
-    column = torch.arange(rows.shape[3], device=rows.device)
-    rows = torch.complex(rows.real, rows.imag * (2 * column % width != 0))
-    signal: Tensor = torch.fft.irfft(rows, width, norm="ortho")
+    """Drop, in place, the parts that no real signal has, and invert. A CPU ignores them; a GPU may not."""
+    for column in [0] if width % 2 else [0, -1]:
+        part = spectrum[..., column]
+        spectrum[..., column] = (part + part.flip(2).roll(1, 2).conj()) / 2
+    signal: Tensor = torch.fft.irfft2(spectrum, (spectrum.shape[2], width), norm="ortho")
     return signal
 
 
@@ -258,7 +267,7 @@ class _Level(nn.Module):
         fused = self.skips[0](features[0])
         for below in range(1, len(self.skips)):
             fused = fused + _enlarge(self.skips[below](features[below]), 1 << below)
-        refined: Tensor = self.refine(_enlarge(self.reduce(x), 2) + self.enhance(fused))
+        refined: Tensor = self.refine(_enlarge(self.reduce(x), 2).add_(self.enhance(fused)))
         return refined
 
 

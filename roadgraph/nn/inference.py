@@ -5,9 +5,9 @@ import math
 import threading
 from collections import OrderedDict
 from contextvars import Context
-from functools import lru_cache
+from functools import lru_cache, partial
 from itertools import product
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self, TypeAlias
 
 import numpy as np
 import torch
@@ -26,6 +26,9 @@ from roadgraph.raster.tiles import Tiling, map_tiles
 from roadgraph.raster.writing import ReadTile, write_mask
 
 __all__ = ["ImageEvidence", "from_image", "image_evidence", "segment", "trace_probabilities"]
+
+#: A tile's row and column.
+Cell: TypeAlias = tuple[int, int]
 
 MAX_TILE = 816
 OVERLAP = 48
@@ -83,24 +86,25 @@ class _Runner:
         self._network = for_inference(model.network, device)
         self._device, self.batch = device, 1
         self._slots = threading.Semaphore(1 if device.type == "cuda" else Context().run(cores))
-        self._locks = [threading.Lock() for _ in range(1 if device.type == "cuda" else 1021)]
+        self._locks = [threading.Lock() for _ in range(1021)]
         if device.type == "cuda":
             # A generous 2 kB of activations per pixel, in half of the card.
             memory = torch.cuda.get_device_properties(device).total_memory
             self.batch = min(max(memory // 2 // (2000 * MAX_TILE**2), 1), _MOST_BATCHED)
 
-    def lock(self, cell: tuple[int, int]) -> threading.Lock:
-        """Give the lock that stops two threads from working out the same tile."""
+    def lock(self, cell: Cell) -> threading.Lock:
+        """Give the lock that stops two threads from working out the batch that starts at a tile."""
         return self._locks[hash(cell) % len(self._locks)]
 
     def __call__(self, tiles: list[Array], views: int) -> Array:
         # Another batch size may select other kernels, whose results differ in the last bit.
         stacked = np.stack(tiles + tiles[:1] * (self.batch - len(tiles)))
         with self._slots, one_thread(), torch.inference_mode(), mixed_precision(self._device):
-            images = torch.from_numpy(stacked).to(self._device).permute(0, 3, 1, 2) / 255
-            total = torch.zeros_like(images[:, :1])
+            images = torch.from_numpy(stacked).to(self._device).permute(0, 3, 1, 2).float().div_(255)
+            total = images.new_zeros(len(images), 1, *images.shape[2:])
             for turn, mirror in list(product((False, True), ([], [2, 3], [2], [3])))[:views]:
-                view = (images.mT if turn else images).flip(mirror)
+                view = images.mT if turn else images
+                view = view.flip(mirror) if mirror else view
                 found = self._network(view.contiguous(memory_format=torch.channels_last)).sigmoid()
                 total += found.flip(mirror).mT if turn else found.flip(mirror)
             return (total[: len(tiles), 0] / views).cpu().numpy()
@@ -125,7 +129,7 @@ class ImageEvidence(Evidence):
         self._rows, self._columns = (
             _Axis.covering(side, segmenter.network.architecture.stride) for side in self.shape
         )
-        self._kept: OrderedDict[tuple[int, int], Patch] = OrderedDict()
+        self._kept: OrderedDict[Cell, Patch] = OrderedDict()
 
     def read(self, window: Window) -> Patch:
         """Blend the tiles that cross a window."""
@@ -155,43 +159,41 @@ class ImageEvidence(Evidence):
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_kept": OrderedDict()}
 
-    def _place(self, cell: tuple[int, int]) -> Window:
+    def _place(self, cell: Cell) -> Window:
         top, left = self._rows.start(cell[0]), self._columns.start(cell[1])
         return Window(top, left, top + self._rows.size, left + self._columns.size).grown(0, self.shape)
 
-    def _tiles(self, cells: list[tuple[int, int]]) -> dict[tuple[int, int], Patch]:
-        """Give weighted tiles. Each thread reads a batch's pixels, and runs them when the device is free."""
+    def _tiles(self, cells: list[Cell]) -> dict[Cell, Patch]:
+        """Give weighted tiles. Those that another thread is working out are waited for last."""
         runner = _runner(load_segmenter(self._model), choose_device(self._device))
-        tiles = {cell: tile for cell in cells if (tile := self._kept.get(cell)) is not None}
-        missing = [cell for cell in cells if cell not in tiles]
-
-        def run(first: int) -> dict[tuple[int, int], Patch]:
-            pixels = self._pixels(missing[first : first + runner.batch])
-            with runner.lock(missing[first]):
-                return self._run(runner, pixels)
-
-        for batch in spread(run, range(0, len(missing), runner.batch)):
-            tiles |= batch
+        tiles = self._finished(cells)
+        for wait in (False, True):
+            missing = [cell for cell in cells if cell not in tiles]
+            batches = [
+                missing[first : first + runner.batch] for first in range(0, len(missing), runner.batch)
+            ]
+            for batch in spread(partial(self._claim, runner, wait), batches):
+                tiles |= batch
         return tiles
 
-    def _pixels(self, cells: list[tuple[int, int]]) -> dict[tuple[int, int], tuple[Array, Array]]:
-        pixels = {}
-        for cell in cells:
-            rgb, valid = self.image.read(self._place(cell))
-            short = (0, self._rows.size - rgb.shape[0]), (0, self._columns.size - rgb.shape[1]), (0, 0)
-            pixels[cell] = np.pad(rgb, short, "reflect"), valid
-        return pixels
+    def _finished(self, cells: list[Cell]) -> dict[Cell, Patch]:
+        return {cell: tile for cell in cells if (tile := self._kept.get(cell)) is not None}
 
-    def _run(
-        self, runner: _Runner, pixels: dict[tuple[int, int], tuple[Array, Array]]
-    ) -> dict[tuple[int, int], Patch]:
-        # Another thread may have finished some of these meanwhile.
-        tiles = {cell: tile for cell in pixels if (tile := self._kept.get(cell)) is not None}
-        new = [cell for cell in pixels if cell not in tiles]
-        seen = [cell for cell in new if pixels[cell][1].any()]
-        found = runner([pixels[cell][0] for cell in seen], self._views) if seen else np.empty(0)
-        for cell in new:
-            valid = pixels[cell][1]
+    def _claim(self, runner: _Runner, wait: bool, cells: list[Cell]) -> dict[Cell, Patch]:
+        if not (lock := runner.lock(cells[0])).acquire(wait):
+            return {}
+        try:
+            tiles = self._finished(cells)
+            return tiles | self._run(runner, [cell for cell in cells if cell not in tiles])
+        finally:
+            lock.release()
+
+    def _run(self, runner: _Runner, cells: list[Cell]) -> dict[Cell, Patch]:
+        pixels = {cell: self.image.read(self._place(cell)) for cell in cells}
+        seen = [cell for cell in cells if pixels[cell][1].any()]
+        found = runner([self._padded(pixels[cell][0]) for cell in seen], self._views) if seen else np.empty(0)
+        tiles = {}
+        for cell, (_, valid) in pixels.items():
             levels = np.zeros(valid.shape, np.uint16)
             if cell in seen:
                 weights = np.outer(_ONE * self._rows.weights(cell[0]), self._columns.weights(cell[1]))
@@ -200,6 +202,10 @@ class ImageEvidence(Evidence):
         while len(self._kept) > _KEPT_TILES:
             self._kept.popitem(last=False)
         return tiles
+
+    def _padded(self, rgb: Array) -> Array:
+        short = (0, self._rows.size - rgb.shape[0]), (0, self._columns.size - rgb.shape[1]), (0, 0)
+        return np.pad(rgb, short, "reflect")
 
 
 def check_resolution(image: Image) -> None:

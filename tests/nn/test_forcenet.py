@@ -80,12 +80,17 @@ def test_folding_batch_norms_changes_no_output():
 @pytest.mark.parametrize("width", [7, 8])
 def test_the_inverse_transform_is_given_only_what_a_real_signal_has(width, monkeypatch):
     spectrum = torch.randn(2, 3, 6, width // 2 + 1, dtype=torch.cfloat, generator=torch.Generator())
-    expected, inverse = torch.fft.irfft2(spectrum, (6, width), norm="ortho"), torch.fft.irfft
+    expected, inverse = torch.fft.irfft2(spectrum, (6, width), norm="ortho"), torch.fft.irfft2
 
     def strict(rows, *arguments, **options):
         signal = inverse(rows, *arguments, **options)
-        torch.testing.assert_close(torch.fft.rfft(signal, **options), rows)
+        torch.testing.assert_close(torch.fft.rfft2(signal, **options), rows)
         return signal
 
-    monkeypatch.setattr(torch.fft, "irfft", strict)
+    monkeypatch.setattr(torch.fft, "irfft2", strict)
     torch.testing.assert_close(forcenet._real_inverse(spectrum, width), expected)
+
+
+def test_pooling_without_gradients_is_max_pooling():
+    x = torch.randn(2, 3, 8, 6, generator=torch.Generator())
+    assert torch.equal(forcenet._pool(x), torch.nn.functional.max_pool2d(x, 3, 2, 1))
