@@ -1,6 +1,10 @@
-"""Repair and map updating: ``python -m benchmarks.repair [masks] [calibration] [harm] [updating]``."""
+"""Repair and map updating.
+
+``python -m benchmarks.repair [masks] [calibration] [harm] [offsets] [updating]``
+"""
 
 import sys
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -16,7 +20,7 @@ from roadgraph.core.nearest import LineIndex
 from roadgraph.models.forest import shipped_forest
 from roadgraph.recipes.repair_scenes import Scene, bare, make_scenes
 from roadgraph.recipes.repair_scorer import HELD_OUT, examples
-from roadgraph.reconnect.learned import learned_edits
+from roadgraph.reconnect.learned import REMOVAL_CONFIDENCE, learned_edits
 from roadgraph.reconnect.proposal import EDIT_KINDS, MAX_GAP_M
 
 PLOT = Path("docs/models/repair-reliability.png")
@@ -39,7 +43,9 @@ def masks() -> None:
             "The paper's endpoint matching": rg.repair(graph, method="paper"),
         }
         for count, kind in enumerate(EDIT_KINDS, 1):
-            name = ("Learned: " if count == 1 else "and ") + f"`{kind}`"
+            name = (
+                ("Learned: " if count == 1 else "and ") + f"`{kind}`" + ", on request" * (kind == "fragment")
+            )
             graphs[name] = rg.repair(graph, evidence=mask, kinds=EDIT_KINDS[:count])
         graphs["Learned, on the bare graph with no raster"] = rg.repair(bare(graph))
         options = {"max_gap_m": MAX_GAP_M["learned"], "min_confidence": None, "kinds": EDIT_KINDS}
@@ -71,6 +77,9 @@ def calibration() -> None:
             means = bins[["confidence", "label"]].mean()
             error = np.average((means.confidence - means.label).abs(), weights=bins.size())
             rows[f"{name}: {what}"] = {"Candidates": len(table), "Calibration error": error}
+            if what == "fragments":
+                removed = table.label[table.confidence >= REMOVAL_CONFIDENCE]
+                print(f"{name}: {1 - removed.mean():.0%} of {len(removed)} removals are true roads.")
             ax.plot(means.confidence, means.label, marker="o", label=name)
             ax.set(title=what.title(), xlabel="Confidence", xlim=(0, 1), ylim=(0, 1))
     for ax in axes:
@@ -88,17 +97,35 @@ def harm() -> None:
         graph = rg.from_osm(data_folder() / "osm" / f"{place}.osm.pbf")
         tagged, hidden, paper = (
             rg.propose_repairs(graph),
-            rg.propose_repairs(bare(graph).replace(footprint=None)),
+            rg.propose_repairs(bare(graph).replace(footprint=None), kinds=EDIT_KINDS),
             rg.propose_repairs(graph, method="paper"),
         )
         metres = {
             "Added, %": tagged.added_m,
             "Added, tags hidden, %": hidden.added_m,
-            "Removed, tags hidden, %": hidden.removed_m,
+            "Removed on request, tags hidden, %": hidden.removed_m,
             "The paper adds, %": paper.added_m,
         }
         rows[place] = {name: m / graph.length_km / 10 for name, m in metres.items()}
     print(markdown(pd.DataFrame(rows).T.rename_axis("Place")))
+
+
+def offsets() -> None:
+    """Fuse each true mask's graph with a real prediction that was shifted, or turned, out of place."""
+    warnings.simplefilter("ignore", rg.RoadGraphWarning)
+    rng, rows = np.random.default_rng(0), []
+    moves = {"None": (0, 0), "30 m": (30, 0), "300 m": (300, 0), "30 m and 1 degree": (30, 1)}
+    for scene in real_scenes():
+        for name, (metres, degrees) in moves.items():
+            shift = metres * np.exp(2j * np.pi * rng.random())
+            moved = rg.from_lines(
+                scene.graph.edges.rotate(degrees, (750, -750)).translate(shift.real, shift.imag)
+            )
+            rows.append({"Offset": name})
+            for column, register in (("Registered", True), ("`register=False`", False)):
+                fused = rg.fuse({"truth": scene.truth, "found": moved}, register=register)
+                rows[-1][column] = 100 * (fused.length_km / scene.truth.length_km - 1)
+    print(markdown(pd.DataFrame(rows).groupby("Offset", sort=False).mean(), 1))
 
 
 def share_near(lines: gpd.GeoSeries, others: gpd.GeoSeries, metres: float = 10) -> np.ndarray:
@@ -145,7 +172,7 @@ def updating() -> None:
 
 
 if __name__ == "__main__":
-    for part in (masks, calibration, harm, updating):
+    for part in (masks, calibration, harm, offsets, updating):
         if part.__name__ in sys.argv[1:] or not sys.argv[1:]:
             print(f"\n{part.__doc__}\n", flush=True)
             part()

@@ -123,7 +123,8 @@ class LineIndex:
         """List where other `lines` touch these, in order along each of them."""
         xy, owner, along = np.ascontiguousarray(lines.coords, np.float64), lines.owner, lines.along
         rows = _crossings(self._tree, self._owner, self._along, xy, owner, along)
-        line, here, other, there = rows[np.lexsort((rows[:, 2], rows[:, 1], rows[:, 0]))].T
+        # Complex numbers sort by one part and then the other, and quickly here, since lines come in order.
+        line, here, other, there = rows.take(np.argsort(rows.view(complex)[:, 0], kind="stable"), axis=0).T
         return Crossings(line.astype(np.int64), here.copy(), other.astype(np.int64), there.copy())
 
 

@@ -53,6 +53,8 @@ def draw(count: int, exact_up_to: int, sample: int, seed: int) -> Array:
 def resampled_sums(table: Array, seed: int) -> Array:
     """Give the column sums of `REPLICATES` bootstrap samples of a table's rows, one row a column."""
     rng, rows = np.random.default_rng(seed), len(table)
-    counts = np.diff(np.linspace(0, REPLICATES, 2 + rows * REPLICATES // 250_000).astype(int))
-    columns = np.ascontiguousarray(table.T)
-    return np.hstack([columns[:, rng.integers(rows, size=(count, rows))].sum(axis=2) for count in counts])
+    sums = []
+    for count in np.diff(np.linspace(0, REPLICATES, 2 + rows * REPLICATES // 50_000).astype(int)):
+        drawn = rng.integers(rows, size=(count, rows)) + rows * np.arange(count)[:, None]
+        sums.append(np.bincount(drawn.ravel(), minlength=drawn.size).reshape(drawn.shape) @ table)
+    return np.vstack(sums).T

@@ -92,7 +92,7 @@ def score_masks(
             skeletons[:, rows[out], columns[out]] = roads[:, rows[out], columns[out]] = False
         pairs = roads, roads & roads[::-1], skeletons, skeletons & roads[::-1]
         covered = there.valid is None or bool(there.valid.any())
-        return [[np.count_nonzero(pixels) for pixels in pair] for pair in pairs], covered
+        return [[int(np.count_nonzero(pixels)) for pixels in pair] for pair in pairs], covered
 
     counts, covered = zip(*in_steps(count, tile_grid(found.shape, _TILE, _TILE), "Pixels"), strict=True)
     if not any(covered):

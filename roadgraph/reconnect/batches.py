@@ -12,7 +12,7 @@ from roadgraph.reconnect.roads import Roads
 from roadgraph.reconnect.weak_paths import tile_m, window_around
 
 #: The fewest tips that are worth a thread, and the most that are worked on at once.
-_LEAST_TIPS, _MOST_TIPS = 1000, 8000
+_LEAST_TIPS, _MOST_TIPS = 500, 4000
 #: Evidence is read a region at a time, of this many tiles square.
 _REGION_TILES = 3
 
@@ -39,7 +39,8 @@ def in_batches(
     tile = np.floor(roads.tip_xy[tips] / tile_m(evidence))
     region = (tile - tile.min(axis=0)) // _REGION_TILES @ [1, 1j]
     order = np.argsort(region, kind="stable")
-    return spread(with_pixels, np.split(tips[order], np.flatnonzero(run_starts(region[order]))[1:]))
+    batches = np.split(tips[order], np.flatnonzero(run_starts(region[order]))[1:])
+    return spread(with_pixels, sorted(batches, key=len, reverse=True))  # The cores then finish together.
 
 
 class _Held(Evidence):

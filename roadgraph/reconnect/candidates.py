@@ -8,6 +8,7 @@ from scipy.spatial import KDTree
 from roadgraph.core.arrays import Array, run_starts, unit
 from roadgraph.core.crossings import is_inside
 from roadgraph.core.lines import Lines
+from roadgraph.core.workers import shares, spread
 from roadgraph.reconnect.links import KINDS, Links, angle_between, curves, rank_within
 from roadgraph.reconnect.roads import Roads
 
@@ -127,7 +128,8 @@ def _junctions(roads: Roads) -> tuple[Array, Array]:
     lines = roads.lines
     inner = np.flatnonzero((lines.along > 8) & (lines.along < lines.length[lines.owner] - 8))
     road, along = lines.owner[inner], lines.along[inner]
-    bend = angle_between(*roads.turn(road, along, 10))
+    parts = shares(len(road), 10_000)
+    bend = np.concatenate(spread(lambda part: angle_between(*roads.turn(road[part], along[part], 10)), parts))
     close = np.diff(road) == 0
     close &= np.diff(along) < 10
     peak = bend > _SHARP_BEND

@@ -31,12 +31,12 @@ class Describer:
 
     def __init__(self, roads: Roads) -> None:
         self.roads = roads
-        self.targets, self.of_road, self._arcs, self._headings, *_ = together(
-            lambda: find_targets(roads),
+        self.targets = find_targets(roads)
+        _, self.of_road, self._arcs, self._headings = together(
+            lambda: roads.index,
             self._of_roads,
             lambda: build_arcs(roads.ends, len(roads.degree)),
             lambda: [roads.tip_heading, roads.heading(8), roads.heading(60, 6)],
-            lambda: roads.index,
         )
         self._arc_length = roads.lines.length[self._arcs.edge]
 

@@ -82,7 +82,7 @@ def learned_edits(
     scored = None
     for needed in track(rounds, "Repairing"):
         if scored is None:
-            roads, *_ = together(lambda now=draft: Roads(now), lambda now=draft: now.index)
+            roads = _prepared(draft)
             tips = np.flatnonzero(chance[roads.tip_node] >= _WORTH_ANOTHER_LOOK)
             # Links that the caller rules out still show that their road is real, so all are scored.
             links, table = _score_links(Describer(roads), tips, evidence, max(max_gap_m, REACH_M), scorer)
@@ -106,6 +106,12 @@ def learned_edits(
         return Edits.for_graph(graph)
     table = pd.concat(tables, ignore_index=True)
     return Edits.for_graph(graph, table.pop("geometry"), **table)
+
+
+def _prepared(draft: Draft) -> Roads:
+    """Find a draft's roads, and meanwhile what adding links to it and making edits of them will need."""
+    roads: Roads = together(lambda: draft.index, lambda: Roads(draft), lambda: draft.graph.fingerprint)[1]
+    return roads
 
 
 def _score_links(
@@ -140,8 +146,9 @@ def _choose(
         least = np.interp(table["smaller_piece_m"] * table["joins_pieces"], STAKES_M, STAKE_CONFIDENCE)
     order = np.flatnonzero(confidence >= (0 if least is None else least))
     order = order[np.argsort(-confidence[order], kind="stable")]
-    order = order[~_lands_on_overpass(roads, links.take(order))]
     other = links.other_tip(roads)
+    sides = order[other[order] < 0]  # None may meet the side of a road that is off the ground.
+    order = order[~np.isin(order, sides[roads.grade_separated(links.road[sides], links.along[sides])])]
     pieces = np.column_stack([roads.piece[roads.tip_road[links.tip]], roads.piece[links.road]])
     must_join = (confidence < EVEN_ODDS) & (needed is None)
     taken = order[_greedy(np.column_stack([links.tip, other])[order], pieces[order], must_join[order])]
@@ -175,12 +182,6 @@ def _greedy(tips: Array, pieces: Array, must_join: Array) -> Array:
             taken[k] = used[start] = used[end] = True
             parent[max(a, b)] = min(a, b)
     return taken
-
-
-def _lands_on_overpass(roads: Roads, links: Links) -> Array:
-    """Mark the links that would meet the side of a road which is off the ground."""
-    lands: Array = roads.grade_separated(links.road, links.along)
-    return lands & (links.other_tip(roads) < 0)
 
 
 def _doubled(lines: Lines) -> Array:

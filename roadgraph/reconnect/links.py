@@ -68,7 +68,7 @@ def angle_between(a: Array, b: Array) -> Array:
 
 def rank_within(group: Array, cost: Array) -> Array:
     """Give each item its place among those of its group, the cheapest being 0."""
-    order = np.lexsort((cost, group))
+    order = np.argsort(group + 1j * cost, kind="stable")  # Quicker than lexsort, where groups come in runs.
     starts = run_starts(group[order])
     rank = np.empty(len(order), np.int64)
     rank[order] = np.arange(len(order)) - np.flatnonzero(starts)[np.cumsum(starts) - 1]

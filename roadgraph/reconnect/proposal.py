@@ -9,6 +9,7 @@ from roadgraph.core.draft import Draft
 from roadgraph.core.edits import Edits
 from roadgraph.core.errors import InputError, require_positive
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.workers import workers
 from roadgraph.raster.evidence import Evidence
 from roadgraph.reconnect.endpoints import match_endpoints
 from roadgraph.reconnect.learned import REACH_M, learned_edits
@@ -19,6 +20,8 @@ EDIT_KINDS = (*KINDS, "fragment")
 #: The longest link of each method, unless another is asked for.
 MAX_GAP_M = {"learned": REACH_M, "paper": 60.0}
 GAP_LIMIT_M = 500.0
+#: Smaller graphs do not pay for threads.
+_THREAD_EDGES = 1000
 
 
 def propose_repairs(
@@ -84,13 +87,9 @@ def propose_repairs(
         return match_endpoints(Roads(Draft.of(graph)), max_gap_m).filter(
             min_confidence=min_confidence, kinds=kinds
         )
-    return learned_edits(
-        graph,
-        None if evidence is None else _opened(evidence, graph),
-        max_gap_m=max_gap_m,
-        min_confidence=min_confidence,
-        kinds=kinds,
-    )
+    evidence = None if evidence is None else _opened(evidence, graph)
+    with workers(1 if len(graph.ends) < _THREAD_EDGES else None):
+        return learned_edits(graph, evidence, max_gap_m=max_gap_m, min_confidence=min_confidence, kinds=kinds)
 
 
 def repair(graph: RoadGraph, **options: Any) -> RoadGraph:

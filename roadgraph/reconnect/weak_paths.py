@@ -1,7 +1,6 @@
 """Least-cost paths from dead ends through evidence that was too weak to trace."""
 
 import numpy as np
-from scipy import ndimage
 
 from roadgraph.core.arrays import Array, expand, offsets_of, run_starts
 from roadgraph.core.jit import kernel
@@ -68,6 +67,8 @@ def _search_tile(
     roads: Roads, tips: Array, evidence: Evidence, cell: float, reach_m: float
 ) -> tuple[Array, Array, Array]:
     """Give the tip, the number of points and the points of each path from these neighbouring tips."""
+    import cv2
+
     xy = roads.tip_xy[tips]
     low = np.floor((xy.min(axis=0) - reach_m) / cell) * cell
     shape = tuple(((xy.max(axis=0) + reach_m - low) / cell).astype(int) + 1)
@@ -80,7 +81,7 @@ def _search_tile(
     window = window_around(evidence, corners)
     origin += 1e-6 - np.array([window.left, window.top])  # A cell's centre often lies on a pixel's edge.
     belief = _resampled(np.ascontiguousarray(evidence.read(window).levels), origin, across, up, *shape)
-    cost = cell / np.sqrt(ndimage.gaussian_filter(belief, 0.7) + _FLOOR)
+    cost = cell / np.sqrt(cv2.GaussianBlur(belief, (7, 7), 0.7, borderType=cv2.BORDER_REFLECT) + _FLOOR)
 
     size = np.array(shape) * cell
     near = roads.lines.take(roads.index.within(low + size / 2, np.hypot(*size) / 2).line)
@@ -150,20 +151,20 @@ def _search(
                 continue
             for s in range(len(steps)):
                 a, b = x + steps[s, 0], y + steps[s, 1]
-                # A long step passes between two cells, and may not jump a road there.
-                p, q = x + steps[s, 0] // 2, y + steps[s, 1] // 2
-                r, t = a - steps[s, 0] // 2, b - steps[s, 1] // 2
-                if spans[s] > 1 and (
-                    (on_road[p, q] or on_road[r, t]) if spans[s] > 2 else on_road[a, y] and on_road[x, b]
-                ):
-                    continue
-                if (a - x0) * headings[k, 0] + (b - y0) * headings[k, 1] <= 0 and (a - x0) ** 2 + (
-                    b - y0
-                ) ** 2 < 100:
-                    continue  # The way back along the road itself.
-                there = np.float32(here + spans[s] * (cost[x, y] + cost[p, q] + cost[r, t] + cost[a, b]) / 4)
                 other = a * height + b
-                if there < best[other]:
+                if best[other] <= here:
+                    continue
+                # A long step passes between two cells, and may not jump a road there.
+                p, q = x + (steps[s, 0] >> 1), y + (steps[s, 1] >> 1)
+                r, t = a + x - p, b + y - q
+                there = np.float32(here + spans[s] * (cost[x, y] + cost[p, q] + cost[r, t] + cost[a, b]) / 4)
+                if there >= best[other]:
+                    continue
+                jumps = (on_road[p, q] or on_road[r, t]) if spans[s] > 2 else on_road[a, y] and on_road[x, b]
+                dx, dy = a - x0, b - y0
+                # The way back along the road itself is barred.
+                back = dx * headings[k, 0] + dy * headings[k, 1] <= 0 and dx * dx + dy * dy < 100
+                if not (back or (jumps and spans[s] > 1)):
                     if best[other] == np.inf:
                         seen[reached] = other
                         reached += 1
