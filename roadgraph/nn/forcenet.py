@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import torch
 from torch import Tensor, nn
@@ -263,10 +264,14 @@ class _Level(nn.Module):
         self.enhance = FrequencyEnhancement(width) if fde else nn.Identity()
         self.refine = nn.Sequential(*(_unit(width, width, 3) for _ in range(depth)))
 
-    def forward(self, x: Tensor, features: list[Tensor]) -> Tensor:
-        fused = self.skips[0](features[0])
+    def gather(self, features: list[Tensor]) -> Tensor:
+        """Bring the encoder's features, from this level's downwards, to this level's size and width."""
+        fused: Tensor = self.skips[0](features[0])
         for below in range(1, len(self.skips)):
             fused = fused + _enlarge(self.skips[below](features[below]), 1 << below)
+        return fused
+
+    def forward(self, x: Tensor, fused: Tensor) -> Tensor:
         refined: Tensor = self.refine(_enlarge(self.reduce(x), 2).add_(self.enhance(fused)))
         return refined
 
@@ -304,9 +309,12 @@ class ForceNet(nn.Module):
 
     def heads(self, image: Tensor) -> tuple[Tensor, Tensor | None]:
         """Return road logits and, at quarter resolution, twice the road's angle as a vector."""
-        features = self.encoder((image - 0.45) / 0.225)
-        x = self.bridge(features[-1])
+        features = self.encoder((image - 0.45).div_(0.225))
+        skips = [cast(_Level, level).gather(features[k:]) for k, level in enumerate(self.levels)]
+        x = features[-1]
+        del features  # The stem's are a third of all the memory in use.
+        x = self.bridge(x)
         for level in range(len(self.levels) - 1, 0, -1):
-            x = self.levels[level](x, features[level:])
+            x = self.levels[level](x, skips.pop())
         direction = self.compass(x).float() if self.compass and self.training else None
-        return _enlarge(self.head(self.levels[0](x, features)).float(), 2), direction
+        return _enlarge(self.head(self.levels[0](x, skips.pop())).float(), 2), direction

@@ -4,6 +4,7 @@ import copy
 import math
 import threading
 from collections import OrderedDict
+from collections.abc import Iterator
 from contextvars import Context
 from functools import lru_cache, partial
 from itertools import product
@@ -16,13 +17,14 @@ from roadgraph.core.arrays import Array
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, check_output
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.progress import track
 from roadgraph.core.workers import cores, spread
 from roadgraph.nn.devices import choose_device, for_inference, mixed_precision, one_thread
 from roadgraph.nn.segmenter import Segmenter, load_segmenter
-from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loadable
+from roadgraph.raster.evidence import Evidence, Patch, Raster, Window, check_loadable, tile_grid
 from roadgraph.raster.imagery import Image, open_image
 from roadgraph.raster.masks import from_mask
-from roadgraph.raster.tiles import Tiling, map_tiles
+from roadgraph.raster.tiles import Arrays, Tiling, map_tiles
 from roadgraph.raster.writing import ReadTile, write_mask
 
 __all__ = ["ImageEvidence", "from_image", "image_evidence", "segment", "trace_probabilities"]
@@ -40,6 +42,7 @@ _ONE = 255 * 256
 _KEPT_TILES = 256
 #: A window brings about this many new tiles, so a larger batch would be mostly padding.
 _MOST_BATCHED = 4
+_STRIP_PIXELS = 2**26
 #: Image pixels may be this many times the size of the model's before a warning, and before a refusal.
 _COARSE, _TOO_COARSE = 2.1, 6
 
@@ -289,12 +292,21 @@ def segment(
     evidence = image_evidence(image, **options)
     check_loadable(evidence.shape)
     levels, valid = np.zeros(evidence.shape, np.uint8), np.ones(evidence.shape, bool)
-    for window, tile in map_tiles(ReadTile(), evidence, tiling or Tiling(), "Segmenting"):
+    for window, tile in _parts(evidence, tiling):
         levels[window.slices], valid[window.slices] = tile["levels"], tile.get("valid", True)
     raster = Raster.from_levels(levels, evidence.transform, evidence.crs, None if valid.all() else valid)
     if output is not None:
         write_mask(raster, output)
     return raster
+
+
+def _parts(evidence: ImageEvidence, tiling: Tiling | None) -> Iterator[tuple[Window, Arrays]]:
+    """Read strips in turn, each on every core, so that no thread waits for a neighbour's tile."""
+    if tiling is not None:
+        return map_tiles(ReadTile(), evidence, tiling, "Segmenting")
+    width = evidence.shape[1]
+    strips = tile_grid(evidence.shape, max(_STRIP_PIXELS // width, 1), width)
+    return ((strip, ReadTile()(evidence, strip)) for strip in track(strips, "Segmenting"))
 
 
 def from_image(
