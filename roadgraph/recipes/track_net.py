@@ -74,7 +74,7 @@ def main() -> None:
     parser.add_argument("osm", type=Path)
     parser.add_argument("output", type=Path)
     parser.add_argument("--scenes", type=int, default=1000)
-    parser.add_argument("--steps", type=int, default=5000)
+    parser.add_argument("--steps", type=int, default=9000)
     options = parser.parse_args()
     save(fit(make_patches(options.osm, options.scenes), steps=options.steps), options.output)
 

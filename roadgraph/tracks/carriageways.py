@@ -45,8 +45,8 @@ def _pooling(usage: Usage) -> Callable[[Array, int], Array]:
 
     Seen from a stretch that points the other way, the columns swap and take the given sign.
     """
-    near, far = KDTree(usage.xy).query_pairs(_POOL_M, output_type="ndarray").T
-    heading, xy = usage.heading @ [1, 1j], usage.xy @ [1, 1j]
+    near, far = KDTree(usage.xy, balanced_tree=False).query_pairs(_POOL_M, output_type="ndarray").T
+    heading, xy = (np.ascontiguousarray(each).view(complex).ravel() for each in (usage.heading, usage.xy))
     gap, cosine = xy[far] - xy[near], (heading[near] * heading[far].conj()).real
     aside = abs((gap * (heading[near] + np.sign(cosine) * heading[far]).conj()).imag) / 2
     in_line = (abs(cosine) > 0.85) & (aside < 3 + 0.1 * abs(gap))

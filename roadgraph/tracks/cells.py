@@ -29,6 +29,12 @@ def key_of(row: int, column: int) -> int:
     return (row + _ZERO) * ROW + column + _ZERO
 
 
+@kernel
+def place_of(key: int) -> tuple[int, int]:
+    """Unpack one key, inside a kernel."""
+    return key // ROW - _ZERO, key % ROW - _ZERO
+
+
 def from_keys(keys: Array) -> tuple[Array, Array]:
     """Unpack keys into rows and columns."""
     return keys // ROW - _ZERO, (keys & ROW - 1) - _ZERO

@@ -1,13 +1,11 @@
 """The default method's first graph: traffic per cell, the network's centrelines, and their trace."""
 
-from collections.abc import Collection, Iterable
-
-import numpy as np
+from collections.abc import Collection
 
 from roadgraph.core.arrays import Array
 from roadgraph.core.graph import RoadGraph
 from roadgraph.raster.masks import from_mask
-from roadgraph.raster.tiles import Arrays, Tiling, map_parts
+from roadgraph.raster.tiles import Tiling, map_parts
 from roadgraph.tracks import cells, network
 from roadgraph.tracks.cleaning import Trips
 from roadgraph.tracks.drawing import draw
@@ -22,8 +20,9 @@ _SMOOTHING_M = 4.0
 
 def draft_roads(batches: Collection[Trips], tiling: Tiling) -> Roads:
     """Trace every line that might be a road."""
-    bands = network.predict(*_features(batches, tiling), network.shipped_weights(), tiling)
-    rows, columns, chances = _likely_pixels(bands)
+    rows, columns, chances = network.predict(
+        *_features(batches, tiling), network.shipped_weights(), WEAK_THRESHOLD / 2, tiling
+    )
     if not len(rows):
         return Roads.of(RoadGraph.empty())
     evidence = cells.as_evidence(rows, columns, chances, network.FINE_M)
@@ -39,14 +38,3 @@ def _features(batches: Collection[Trips], tiling: Tiling) -> tuple[Array, Array]
     for drawn in map_parts(draw, ((trips,) for trips in batches), len(batches), tiling, "Drawing tracks"):
         traffic.add(**drawn)
     return traffic.features()
-
-
-def _likely_pixels(bands: Iterable[Arrays]) -> list[Array]:
-    """Give the rows, columns and chances of the fine pixels that could bear on the trace."""
-    parts = []
-    for band in bands:
-        pixel = np.flatnonzero(band["chances"] > WEAK_THRESHOLD / 2)
-        cell, part = np.divmod(pixel, network.FINE**2)
-        (row, column), (down, across) = cells.from_keys(band["keys"][cell]), np.divmod(part, network.FINE)
-        parts.append((network.FINE * row + down, network.FINE * column + across, band["chances"].take(pixel)))
-    return [np.concatenate(each) for each in zip(*parts, strict=True)]

@@ -25,10 +25,10 @@ from roadgraph.tracks import cells
 from roadgraph.tracks.drawing import CELL_M, CHANNELS
 
 if TYPE_CHECKING:
-    from collections.abc import Callable, Iterator
+    from collections.abc import Callable
 
 
-WIDTHS = (32, 48, 64, 64)
+WIDTHS = (24, 32, 48, 48)
 """Channels at each level, for cells of 7.5, 15, 30 and 60 m."""
 
 FINE = 3
@@ -108,15 +108,19 @@ def shipped_weights() -> dict[str, Array]:
     return {name: w.astype(np.float32) for name, w in load_arrays(WEIGHTS / "track_net.npz")[1].items()}
 
 
-def predict(keys: Array, features: Array, weights: Arrays, tiling: Tiling) -> Iterator[Arrays]:
-    """Yield ``keys`` and the ``chances`` of a centreline in each cell, a band of rows at a time."""
+def predict(keys: Array, features: Array, weights: Arrays, floor: float, tiling: Tiling) -> list[Array]:
+    """Give the rows, columns and chances of the fine pixels whose chance of a centreline is over `floor`.
+
+    The work is done in bands of rows, to bound the memory.
+    """
     count = -(-len(keys) // _BAND_CELLS)
     bands = []
     for start, stop in pairwise(len(keys) * np.arange(count + 1) // count):
         low, high = np.searchsorted(keys, keys[[start, stop - 1]] + np.array([-1, 1]) * _REACH * cells.ROW)
-        bands.append((keys[low:high], features[low:high], start - low, stop - low, weights))
+        bands.append((keys[low:high], features[low:high], start - low, stop - low, weights, floor))
     with _blas().limit(limits=1):  # The matrices are narrow, so our threads share them better than its own.
-        yield from map_parts(_predict_band, bands, count, tiling, "Finding centrelines")
+        found = list(map_parts(_predict_band, bands, count, tiling, "Finding centrelines"))
+    return [np.concatenate([band.pop(name) for band in found]) for name in ("rows", "columns", "chances")]
 
 
 @cache
@@ -124,17 +128,42 @@ def _blas() -> Any:
     return ThreadpoolController().select(user_api="blas")
 
 
-def _predict_band(keys: Array, features: Array, start: int, stop: int, weights: Arrays) -> Arrays:
+def _predict_band(
+    keys: Array, features: Array, start: int, stop: int, weights: Arrays, floor: float
+) -> Arrays:
     def layer(name: str, x: Array, table: Array | None) -> Array:
-        matrix, bias, floor = weights[name], weights[f"{name}_bias"], -np.inf if table is None else 0.0
+        matrix, bias, least = weights[name], weights[f"{name}_bias"], -np.inf if table is None else 0.0
         table = np.arange(len(x), dtype=np.int32)[:, None] if table is None else table
         y = np.empty((len(table), len(bias)), np.float32)
         chunks = shares(-(-len(table) // _CHUNK), 1 + 100_000 // matrix.size)
-        spread(lambda part: _apply(x, table, matrix, bias, floor, part.start, part.stop, y), chunks)
+        spread(lambda part: _apply(x, table, matrix, bias, least, part.start, part.stop, y), chunks)
         return y
 
-    logits = forward(features, pyramid(keys), layer)[start:stop, : FINE**2]
-    return {"keys": keys[start:stop], "chances": 0.5 + 0.5 * np.tanh(logits / 2)}
+    logits = forward(features, pyramid(keys), layer)[start:stop]
+    rows, columns, logits = _pixels_over(keys[start:stop], logits, np.log(floor / (1 - floor)))
+    return {"rows": rows, "columns": columns, "chances": 0.5 + 0.5 * np.tanh(logits / 2)}
+
+
+@kernel
+def _pixels_over(keys: Array, logits: Array, floor: float) -> tuple[Array, Array, Array]:
+    """List, row by row, the fine pixels whose logit is over `floor`."""
+    room = (logits[:, : FINE**2] > floor).sum() + 1
+    rows, columns, values = np.empty(room, np.int32), np.empty(room, np.int32), np.empty(room, np.float32)
+    first = size = 0
+    while first < len(keys):
+        row = cells.place_of(keys[first])[0]
+        end = int(np.searchsorted(keys, cells.key_of(row, cells.ROW // 2)))
+        for down in range(FINE):
+            for cell in range(first, end):
+                for across in range(FINE):
+                    rows[size], columns[size] = (
+                        FINE * row + down,
+                        FINE * cells.place_of(keys[cell])[1] + across,
+                    )
+                    values[size] = logits[cell, FINE * down + across]
+                    size += values[size] > floor
+        first = end
+    return rows[:size], columns[:size], values[:size]
 
 
 @kernel

@@ -6,8 +6,10 @@ from roadgraph.tracks import cells, network
 
 
 def predict(grid):
-    bands = network.predict(*grid, network.shipped_weights(), rg.Tiling())
-    return np.concatenate([band["chances"] for band in bands])
+    """Give every output, in the network's own layout."""
+    rows, columns, chances = network.predict(*grid, network.shipped_weights(), 1e-300, rg.Tiling())
+    order = np.lexsort((columns, rows, columns // network.FINE, rows // network.FINE))
+    return chances[order].reshape(-1, network.FINE**2)
 
 
 @pytest.fixture
@@ -53,5 +55,5 @@ def test_the_recipe_learns():
 
     rng, losses = np.random.default_rng(0), []
     patches = list(scene_patches(draw_scene(rg.sample(), rng), rng))
-    fit(patches, steps=10, report=lambda _, loss: losses.append(loss))
-    assert losses[-1] < 0.95 * losses[0]
+    fit(patches, steps=24, report=lambda _, loss: losses.append(loss))
+    assert np.mean(losses[-4:]) < 0.9 * np.mean(losses[:4])
