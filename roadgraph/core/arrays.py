@@ -58,5 +58,6 @@ def run_starts(*keys: Array) -> Array:
 
 def unit(vectors: Array) -> Array:
     """Scale 2D vectors to length 1; a zero vector stays zero."""
-    scaled: Array = vectors / np.maximum(np.hypot(vectors[..., 0], vectors[..., 1]), 1e-12)[..., None]
+    x, y = vectors[..., 0], vectors[..., 1]
+    scaled: Array = vectors / np.maximum(np.sqrt(x * x + y * y), 1e-12)[..., None]
     return scaled
