@@ -21,6 +21,7 @@ from roadgraph.core.crs import (
 )
 from roadgraph.core.draft import cut_edges
 from roadgraph.core.errors import InputError, warn
+from roadgraph.core.grades import GRADES
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
@@ -161,40 +162,41 @@ def _line_parts(shapes: Array) -> tuple[Lines, Array]:
     return Lines(lines.coords[moved], offsets_of(counts)), row[usable]
 
 
-def _spelled(table: pd.DataFrame, name: str) -> Any:
+def spelled(table: pd.DataFrame, name: str) -> Any:
     """Find the column of this name, in any letter case and with or without spaces and underscores."""
     plain = {re.sub("[ _]", "", str(label).lower()): label for label in table}
     return name if name in table else plain.get(name.replace("_", ""))
 
 
 def _with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
-    """Copy the columns that set a road's speed to the names under which routing looks; tidy grades."""
+    """Copy the columns that set a road's speed and width to the names that later steps use; tidy grades."""
     if "other_tags" in table:  # Where GDAL, and so QGIS, puts most of an OSM way's tags.
         tags = table["other_tags"].astype("str")
         for key in _ROUTING_TAGS:
             if key not in table and (values := tags.str.extract(f'"{key}"=>"([^"]*)"')[0]).notna().any():
                 table = table.assign(**{key: values})
-    found = {name: _spelled(table, name) for name in ("highway", "maxspeed", "speed_kph")}
+    found = {name: spelled(table, name) for name in ("highway", "maxspeed", "speed_kph", "width_m")}
     table = table.assign(**{name: table[label] for name, label in found.items() if label is not None})
-    if "highway" not in table and (label := _spelled(table, "fclass")) is not None:  # Geofabrik's name.
+    if "highway" not in table and (label := spelled(table, "fclass")) is not None:  # Geofabrik's name.
         table = table.assign(highway=table[label].astype("str").str.replace(r"_grade\d$", "", regex=True))
-    if "road_grade" in table:
-        grades = table["road_grade"].astype("str").str.strip().str.lower()
-        table = table.assign(road_grade=grades.mask(grades == ""))
+    if (label := spelled(table, "road_grade")) is not None:
+        grades = table[label].astype("str").str.strip().str.lower().replace("", None)
+        if label == "road_grade" or grades.dropna().isin(GRADES).all():  # "Road Grade" may be a slope.
+            table = table.assign(road_grade=grades)
     return table
 
 
 def _directions(table: pd.DataFrame) -> Array:
     is_osm = "junction" in table or "other_tags" in table
     implied = implied_one_way(table) if is_osm else np.zeros(len(table), bool)
-    if (name := _spelled(table, "oneway")) is None:
+    if (name := spelled(table, "oneway")) is None:
         return implied.astype(np.int64)
     column = table[name]
     if column.dtype == bool:
         return np.asarray(column, np.int64)
     words = column.astype(object).where(column.notna(), "").map(str).astype("str").str.strip().str.lower()
     direction = words.map(_DIRECTIONS)
-    if words.isin(["f", "t"]).any() and not (words == "b").any() and _spelled(table, "fclass") is None:
+    if words.isin(["f", "t"]).any() and not (words == "b").any() and spelled(table, "fclass") is None:
         raise InputError(
             f"F and T in the column {name} may be false and true, or directions of travel; use yes, no or -1."
         )

@@ -14,6 +14,7 @@ from roadgraph.core.errors import InputError, warn
 from roadgraph.core.files import FilePath, existing
 from roadgraph.core.graph import RoadGraph
 from roadgraph.core.layers import read_layer
+from roadgraph.core.noding import spelled
 from roadgraph.io.tables import X_NAMES, Y_NAMES, find_column, numbers, read_table
 
 #: The columns that later steps need as numbers, and the units that people type beside them.
@@ -50,8 +51,8 @@ def from_lines(lines: Any, crs: Any = None, *, layer: str | None = None, **optio
         raise unknown_units(lines, "`from_lines`")
     if table.empty:
         warn(f"{Path(lines).name} has no rows, so the graph is empty.")
-    for name, unit in _UNITS.items():
-        if name in table and table[name].dtype.kind not in "iuf":
+    for standard, unit in _UNITS.items():
+        if (name := spelled(table, standard)) is not None and table[name].dtype.kind not in "iuf":
             table[name] = (
                 table[name].astype("str").str.replace(rf"(?i)(\d)\s*({unit})\s*$", r"\1", regex=True)
             )

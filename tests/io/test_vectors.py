@@ -118,3 +118,16 @@ def test_widths_and_speeds_are_numbers_or_refused(tmp_path):
     path.write_text("wkt;width_m\nLINESTRING (0 0, 9 0);12 ft\n")
     with pytest.raises(rg.InputError, match="'12 ft' is not a number"):
         rg.from_lines(path, "local")
+
+
+def test_standard_columns_are_found_in_any_letter_case(tmp_path):
+    rows = ['"LINESTRING (0 0, 90 0)",High,7 m,50 km/h', '"LINESTRING (0 9, 90 9)",,3.5,30']
+    (tmp_path / "roads.csv").write_text("\n".join(["WKT,ROAD_GRADE,Width_M,SPEED_KPH", *rows]))
+    edges = rg.from_lines(tmp_path / "roads.csv", "local").edges
+    assert edges.road_grade.fillna("").tolist() == ["high", ""]
+    assert edges[["width_m", "speed_kph"]].to_numpy().tolist() == [[7, 50], [3.5, 30]]
+
+
+def test_a_slope_called_road_grade_is_left_alone(tmp_path):
+    (tmp_path / "roads.csv").write_text('WKT,Road Grade\n"LINESTRING (0 0, 90 0)",3')
+    assert "road_grade" not in rg.from_lines(tmp_path / "roads.csv", "local").edges
