@@ -71,8 +71,8 @@ def explain(large: bool, folder: Path) -> Job:
 
 
 def fit_grader(large: bool, folder: Path, *, from_scratch: bool) -> Job:
-    """Learn from a reference map of 700 or 7,000 roads."""
-    graph = roads(False) if large else nearest(roads(False), 700)
+    """Learn from a reference map. New trees take long, so they get few roads."""
+    graph = nearest(roads(False), 2000 if large else 200) if from_scratch else roads(large)
     head = rg.grading.ForestHead if from_scratch else rg.grading.shipped_grader()
     options = ["--fit", folder / "roads.parquet", "--save-model", folder / "grader.npz"]
     options += ["--from-scratch", "--head", "forest"] if from_scratch else []
