@@ -33,7 +33,9 @@ def lane_offsets(usage: Usage) -> Array:
     count, passes = pool(usage.fixes, 1) + 1e-9, pool(usage.passes, 1)
     offsets = pool(usage.offsets, -1) / count
     apart = offsets[:, :1] - offsets[:, 1:]
-    apart *= np.sign(count.min(axis=1) @ apart.clip(-10, 10))  # Negative where they drive on the left.
+    apart *= np.sign(
+        (count.min(axis=1) * apart[:, 0].clip(-10, 10)).sum()
+    )  # Negative for driving on the left.
     both_ways = passes.min(axis=1) > 1.5 + 0.05 * passes.max(axis=1)
     doubt = _DOUBT_M * np.sqrt((1 / (passes + 1e-9)).sum(axis=1, keepdims=True))
     votes = pool(pool(((apart > DIVIDED_M + doubt) & both_ways[:, None]) * 1.0, 1), 1)
@@ -107,7 +109,7 @@ def _corners(roads: Roads, divided: Array, offsets: Array) -> tuple[Array, Array
     Give all the nodes, and the one to the left and to the right of each edge end, looking outwards.
     An undivided road ends at its left one, which is the corner that it runs into.
     """
-    node, outward = roads.ends.ravel(), roads.lines.headings(15.0).reshape(-1, 2) @ [1, 1j]
+    node, outward = roads.ends.ravel(), roads.outward(15.0)
     place = node * 8 + np.angle(outward) + np.pi  # Sorts the ends anticlockwise round each node.
     arms = np.flatnonzero(divided.repeat(2))
     arms = arms[np.argsort(place[arms])]

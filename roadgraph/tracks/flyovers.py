@@ -3,12 +3,11 @@
 import numpy as np
 
 from roadgraph.core.arrays import Array, offsets_of
-from roadgraph.core.lines import Lines
 from roadgraph.raster.tiles import Arrays
 from roadgraph.tracks.roads import Roads
 
-#: Two ends at a node lead straight on if the cosine between them is below this.
-STRAIGHT_COSINE = -0.75
+#: Two ends at a node lead straight on if the cosine between them is below this, sighted this far out.
+STRAIGHT_COSINE, SIGHT_M = -0.75, 25.0
 #: In a town, turns are banned or happen not to be driven at many junctions. Nobody crosses those this fast.
 FAST_KPH = 65.0
 LEAST_TRIPS = 4
@@ -16,17 +15,12 @@ LEAST_TRIPS = 4
 _STRAY_TURNS = 0.03, 0.25
 
 
-def outward(lines: Lines) -> Array:
-    """Give the heading, as x + y * 1j, of each edge end ``2 * edge + side`` away from its node."""
-    return np.ascontiguousarray(lines.headings(25.0)).view(complex).ravel()
-
-
 def without_flyovers(roads: Roads, table: Arrays, turns: Array) -> Roads:
     """Part the two roads at each crossing where one is fast and nobody turns. `turns` is per node."""
     degree = np.bincount(roads.ends.ravel(), minlength=len(turns))
     node = np.flatnonzero(degree[: len(turns)] == 4)
     arms = np.argsort(roads.ends.ravel(), kind="stable")[offsets_of(degree)[node, None] + np.arange(4)]
-    heading = outward(roads.lines)
+    heading = roads.outward(SIGHT_M)
     arms = np.take_along_axis(arms, np.argsort(np.angle(heading[arms]), axis=1), axis=1)
     straight = (heading[arms[:, :2]] * heading[arms[:, 2:]].conj()).real < STRAIGHT_COSINE
     speed, trips = table["speed_kph"][arms >> 1], table["trips"][arms >> 1]

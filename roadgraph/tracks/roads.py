@@ -33,6 +33,10 @@ class Roads(NamedTuple):
         """The number of edge ends at the two nodes of each edge."""
         return np.bincount(self.ends.ravel())[self.ends]
 
+    def outward(self, sight_m: float) -> Array:
+        """Give the heading, as x + y * 1j, of each edge end ``2 * edge + side`` away from its node."""
+        return np.ascontiguousarray(self.lines.headings(sight_m)).view(complex).ravel()
+
     def keep(self, edges: Array) -> "Roads":
         """Keep the edges of a mask."""
         return Roads(self.xy, self.ends[edges], self.lines.take(edges), self.support[edges], self.cost[edges])

@@ -14,7 +14,7 @@ from roadgraph.core.jit import kernel
 from roadgraph.core.workers import cores, spread
 from roadgraph.raster.tiles import Arrays, Tiling, map_parts
 from roadgraph.tracks.cleaning import Trips, distance
-from roadgraph.tracks.flyovers import STRAIGHT_COSINE, outward
+from roadgraph.tracks.flyovers import SIGHT_M, STRAIGHT_COSINE
 from roadgraph.tracks.matching import Legs, Map, match, prepare
 from roadgraph.tracks.roads import Roads
 
@@ -55,7 +55,7 @@ class Usage(NamedTuple):
 def count_usage(roads: Roads, batches: Collection[Trips], tiling: Tiling) -> Usage:
     """Match the trips to the roads, and add up what they did."""
     edge, along, _ = roads.lines.sample(STRETCH_M)
-    first, ready, heading = offsets_of(np.bincount(edge)), prepare(roads), outward(roads.lines)
+    first, ready, heading = offsets_of(np.bincount(edge)), prepare(roads), roads.outward(SIGHT_M)
     parts = ((ready, first, heading, trips) for trips in (batches if len(edge) else ()))
     counts, speeds, turns = _no_counts(ready, first).values()
     for part in map_parts(_count_batch, parts, len(batches), tiling, "Matching trips"):
