@@ -18,6 +18,7 @@ from roadgraph.core.crs import WGS84, as_area, metric_crs, reproject
 from roadgraph.core.errors import InputError
 from roadgraph.core.progress import track
 from roadgraph.core.workers import shares, spread
+from roadgraph.io.tracks_checks import has_place
 from roadgraph.io.tracks_columns import RECORD, Columns, to_records
 from roadgraph.io.tracks_datum import from_gcj02
 from roadgraph.io.tracks_sources import open_tables
@@ -111,12 +112,10 @@ class Tracks:
         for (origin, _), (records, system, named) in zip(tables, read, strict=True):
             self.count += len(records)
             self.names_vehicles &= named
-            x, y = records["xy"].T
-            placed = np.isfinite(x) & np.isfinite(y)
-            if system is not None and system.is_geographic:
-                placed &= (abs(x) <= 360) & (abs(y) <= 90) & ((x != 0) | (y != 0))
-            elif form.datum == "gcj02":
+            in_degrees = system is not None and system.is_geographic
+            if form.datum == "gcj02" and not in_degrees:
                 raise InputError(f"datum='gcj02' applies to degrees, and {origin} is not in degrees.")
+            placed = has_place(records["xy"], in_degrees)
             kept.append(placed_records := self._keep(records, placed, "without a possible place"))
             if form.datum == "gcj02":
                 placed_records["xy"] = from_gcj02(placed_records["xy"])

@@ -1,6 +1,6 @@
 """What the fixes themselves say about their columns: mixed vehicles, row numbers and swapped axes."""
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 import pandas as pd
@@ -17,15 +17,25 @@ _SAMPLE = 100_000
 _LEAST_STEPS = 30
 
 
+def has_place(xy: Array, in_degrees: bool) -> Array:
+    """Mark the fixes that lie somewhere. A receiver with no fix writes 0, 0 or an impossible angle."""
+    x, y = xy.T
+    if not in_degrees:
+        return np.asarray(np.isfinite(x) & np.isfinite(y))
+    return np.asarray((abs(x) <= 360) & (abs(y) <= 90) & ((x != 0) | (y != 0)))
+
+
 def rough_metres(xy: Array, in_degrees: bool) -> Array:
-    """Give points as x + y * 1j in metres, true enough to compare the lengths of steps."""
+    """Give points as x + y * 1j in metres, true enough to compare steps; NaN for those with no place."""
+    if not (placed := has_place(xy, in_degrees)).all():
+        place = np.full(len(xy), np.nan, complex)
+        place[placed] = rough_metres(xy[placed], in_degrees)
+        return place
     x, y = xy.T
     if not in_degrees:
         return np.asarray(x + y * 1j)
-    with np.errstate(invalid="ignore"):
-        sample = np.nan_to_num(xy[:: len(xy) // 1000 + 1])
-        lon, lat = np.quantile(sample, 0.5, axis=0, method="lower") if len(xy) else (0, 0)
-        return np.asarray((((x - lon + 180) % 360 - 180) * np.cos(np.radians(lat)) + y * 1j) * _DEGREE_M)
+    lon, lat = np.quantile(xy[:: len(xy) // 1000 + 1], 0.5, axis=0, method="lower") if len(xy) else (0, 0)
+    return np.asarray((((x - lon + 180) % 360 - 180) * np.cos(np.radians(lat)) + y * 1j) * _DEGREE_M)
 
 
 def numbers_rows(ids: pd.Series, place: Array, seconds: Array) -> bool:
@@ -47,19 +57,23 @@ def refuse_mixed(unused: pd.DataFrame, origin: str, place: Array, seconds: Array
     """Refuse a table if one of its `unused` columns parts fixes that would be joined into one track.
 
     That is so if the track leaps wherever the column's value changes, while the fixes of each value
-    follow on smoothly. No column that describes one vehicle's state does that.
+    follow on smoothly. No column that describes one vehicle's state does that, unless it marks fixes
+    that have no place or stand still, as at a cell tower; so those are no evidence.
     """
     order, verdicts = None, {}
     for name, column in unused.items():
         head = column.head(200).dropna()
         if column.dtype.kind in "mM" or (column.dtype.kind == "f" and (head % 1 != 0).any()):
             continue
-        if column.dtype == object and not all(isinstance(cell, Hashable) for cell in head):
+        try:
+            codes, unique = pd.factorize(column, use_na_sentinel=False)
+        except (TypeError, NotImplementedError):  # Lists and dictionaries are no ids.
             continue
-        codes, unique = pd.factorize(column, use_na_sentinel=False)
         if not 1 < len(unique) <= len(codes) / 2:
             continue
-        order = np.lexsort((seconds, track)) if order is None else order
+        if order is None:
+            order = np.lexsort((seconds, track))
+            order = order[~np.isnan(place)[order]]
         changes, leaps = _leaps(order, codes, len(unique), place, seconds, track)
         if leaps > changes / 2 and (leaps >= 3 or np.isnan(seconds).all()):
             verdicts[name] = leaps
@@ -86,10 +100,11 @@ def _leaps(
     changes = leaps = 0
     for k in range(1, len(order)):
         a, b = order[k - 1], order[k]
-        if codes[a] != codes[b] and track[a] == track[b] and not seconds[b] - seconds[a] > LONGEST_GAP_S:
+        joined = track[a] == track[b] and not seconds[b] - seconds[a] > LONGEST_GAP_S
+        if joined and codes[a] != codes[b] and pace[a] != 0 and pace[b] != 0:
             reach = _LEAP_M + 3 * max(pace[a], pace[b]) * np.fmax(seconds[b] - seconds[a], 1.0)
             changes += 1
-            leaps += min(pace[a], pace[b]) >= 0 and pace[a] + pace[b] > 0 and abs(place[b] - place[a]) > reach
+            leaps += min(pace[a], pace[b]) > 0 and abs(place[b] - place[a]) > reach
     return changes, leaps
 
 
@@ -97,28 +112,32 @@ def refuse_swapped(records: Array, reported: Mapping[str, Array], origin: str) -
     """Refuse degrees whose steps fit the `reported` ``heading`` or ``speed`` only with x and y exchanged.
 
     Exchanging them mirrors every heading. It also stretches steps east against steps north, which
-    shows against a speed in any unit.
+    shows against a speed in any unit. Either may clear the table: some headings count from the east.
     """
     track, parts = records["track"], np.uint64(len(records) // _SAMPLE + 1)
     rows = np.flatnonzero(track % parts == track[:1] % parts)[: 2 * _SAMPLE]
-    rows = rows[np.isfinite(records["xy"][rows]).all(axis=1)]
+    rows = rows[has_place(records["xy"][rows], True)]
     rows = rows[np.lexsort((records["seconds"][rows], track[rows]))]
     xy, elapsed = records["xy"][rows], np.diff(records["seconds"][rows])
     if not len(rows) or np.median(abs(xy[:, 0])) > 90:
         return
     steps = np.diff([rough_metres(xy, True), rough_metres(xy[:, ::-1], True)])
     usable = (np.diff(track[rows]) == 0) & ~(elapsed > 60) & (abs(steps) > 3).all(axis=0)
+    against = []
     for role, values in reported.items():
         misfit = _heading_misfit if role == "heading" else _speed_misfit
         given, swapped = misfit(steps[:, usable], elapsed[usable], values[rows][1:][usable])
         if swapped - given > 1 + given:
             return
         if given - swapped > 1 + swapped:
-            raise InputError(
-                f"In {origin}, longitude and latitude seem swapped: only then do the steps between fixes fit "
-                f'their {role}. Exchange them, as in columns={{"x": "lat", "y": "lon"}}. If it is the {role} '
-                f'that is wrong, pass columns={{"{role}": None}} or --column {role}=.'
-            )
+            against.append(role)
+    if against:
+        role = against[0]
+        raise InputError(
+            f"In {origin}, longitude and latitude seem swapped: only then do the steps between fixes fit "
+            f'their {role}. Exchange them, as in columns={{"x": "lat", "y": "lon"}}. If it is the {role} '
+            f'that is wrong, pass columns={{"{role}": None}} or --column {role}=.'
+        )
 
 
 def _heading_misfit(steps: Array, _: Array, heading: Array) -> Array:

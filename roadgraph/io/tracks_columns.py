@@ -26,9 +26,10 @@ Columns: TypeAlias = Mapping[str, Hashable | None]
 
 _MOVERS = (
     *("vehicle", "veh", "taxi", "device", "user", "driver", "car", "bus", "truck", "cab", "unit", "van"),
-    *("bike", "scooter", "asset", "tracker", "rider", "courier", "person", "participant", "object", "obj"),
+    *("bike", "scooter", "asset", "tracker", "rider", "courier", "person", "participant", "obj"),
 )
-_LABELS = ("id", "uuid", "number", "no", "num", "nr", "ref", "code", "name", "label")
+#: These come last, since many vehicles may share one: a ``device_name`` is a model, a ``bus_no`` a route.
+_LABELS = ("number", "no", "num", "nr", "ref", "code", "name", "label")
 _NAMES = {
     "x": (*X_NAMES, "location-long", "gps_lon", "gps_lng", "gps_longitude"),
     "y": (*Y_NAMES, "location-lat", "gps_lat", "gps_latitude"),
@@ -42,15 +43,16 @@ _NAMES = {
         *("trip_no", "trip_number", "trip_uuid", "session_id"),
     ),
     "vehicle": (
-        *(f"{mover}_{label}" for label in _LABELS for mover in _MOVERS),
+        *(f"{mover}_{label}" for label in ("id", "uuid") for mover in _MOVERS),
         *("vehicle", "taxi", "device", "user", "driver", "plate", "license_plate", "licence_plate"),
         *("plate_number", "number_plate", "registration", "vin", "imei", "individual-local-identifier"),
+        *(f"{mover}_{label}" for label in _LABELS for mover in _MOVERS),
     ),
     "heading": ("heading", "bearing", "course", "azimuth", "cog", "direction"),
     "speed": ("speed", "velocity", "speed_kph", "speed_kmh", "speed_mph", "speed_ms", "gps_speed", "sog"),
 }
 #: These are ids in some files, and number the rows in others. 0 is a first column with no name.
-_VAGUE = (("trip", "tid"), ("vehicle", "uid"), ("vehicle", "id"), ("vehicle", "0"))
+_VAGUE = (("trip", "tid"), *(("vehicle", name) for name in ("uid", "id", "object_id", "0")))
 _POLYLINE_INTERVAL_S = 15.0  # The Porto taxi data's, which the file does not state.
 _DAY_S = 86_400
 _LAST_LATITUDE = 84.0  # No road is nearer to a pole.

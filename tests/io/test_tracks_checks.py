@@ -24,7 +24,9 @@ def fleet():
     return pd.concat([drive(seed).assign(vehicle_id=seed) for seed in range(3)], ignore_index=True)
 
 
-@pytest.mark.parametrize("name", ["BusNo", "Asset ID", "license plate", "uid", "id", "rider_uuid"])
+@pytest.mark.parametrize(
+    "name", ["BusNo", "Asset ID", "license plate", "uid", "id", "rider_uuid", "object_id"]
+)
 def test_vehicles_under_other_names(fleet, name):
     for table in (fleet, fleet.sort_values("time"), fleet.sample(frac=1, random_state=0)):
         assert_same(read(table.rename(columns={"vehicle_id": name})), read(fleet))
@@ -68,7 +70,7 @@ def test_columns_about_one_vehicle_s_state_part_nothing(timed):
     assert read(table if timed else table.drop(columns="time")).track.nunique() == 1
 
 
-@pytest.mark.parametrize("name", ["uid", "id", "tid"])
+@pytest.mark.parametrize("name", ["uid", "id", "tid", "OBJECTID"])
 def test_a_number_for_each_row_is_no_id(fleet, name):
     one = drive(0)
     assert_same(read(one.assign(**{name: [f"{n:x}" for n in range(len(one))]})), read(one))
@@ -100,3 +102,33 @@ def test_a_swap_shows_against_headings_or_speeds(role, lon, lat):
 )
 def test_headings_and_speeds_that_say_nothing_refuse_nothing(fleet, values):
     assert_same(read(fleet.assign(heading=values, speed=values)), read(fleet))
+
+
+@pytest.mark.parametrize("name", ["device_name", "unit_code", "bus_no"])
+def test_a_shared_label_does_not_hide_the_vehicles(fleet, name):
+    assert_same(read(fleet.rename(columns={"vehicle_id": "plate"}).assign(**{name: "A"})), read(fleet))
+
+
+@pytest.mark.parametrize(("lon", "lat", "kept"), [(0, 0, 279), (181, 91, 279), (-8.62, 41.17, 300)])
+def test_a_column_that_marks_lost_reception_parts_nothing(lon, lat, kept):
+    table = drive(0)
+    lost = table.index % 40 > 36
+    table.loc[lost, ["lon", "lat"]] = lon, lat
+    found = read(table.assign(provider=np.where(lost, "network", "gps")))
+    assert (len(found), found.track.nunique()) == (kept, 1)
+
+
+def test_mixed_vehicles_show_among_lost_and_parked_ones(fleet):
+    parked = [drive(seed).assign(lon=-8.6 + seed / 100, lat=41.1, vehicle_id=seed) for seed in range(3, 9)]
+    table = pd.concat([fleet, *parked], ignore_index=True).rename(columns={"vehicle_id": "matrícula"})
+    table.loc[::3, ["lon", "lat"]] = 0
+    with pytest.raises(InputError, match="wherever column 'matrícula' changes"):
+        read(table)
+
+
+def test_a_column_of_dictionaries_that_starts_empty():
+    assert_same(read(drive(0).assign(event=[None] * 250 + [{"door": 1}] * 50)), read(drive(0)))
+
+
+def test_speeds_clear_headings_that_count_from_the_east(fleet):
+    assert_same(read(fleet.assign(heading=(90 - fleet.heading) % 360)), read(fleet))
