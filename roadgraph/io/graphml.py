@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections import defaultdict
+from functools import reduce
 from pathlib import Path
 from typing import Any
 from xml.etree import ElementTree
@@ -132,6 +134,8 @@ def read_graphml(path: Path) -> RoadGraph:
     if "@directed" in arcs and (arcs["@directed"].map(_FLAGS) == (not is_directed)).any():
         raise InputError(f"{path.name} mixes directed and undirected edges; save all of them as directed.")
     labels, places = pd.Index(nodes.get("@id", [])), nodes.reindex(columns=["x", "y"])
+    if labels.has_duplicates:
+        raise InputError(f"{path.name} has two nodes with the id {labels[labels.duplicated()][0]!r}.")
     if (lost := places.isna().any(axis=1)).any():
         raise InputError(f"Node {labels[lost][0]!r} has no place; give every node x and y.")
     ends = np.column_stack([labels.get_indexer(arcs.get(side, [])) for side in ("@source", "@target")])
@@ -162,16 +166,27 @@ def _table(
     if unknown := [name for name in text if not name.startswith("@") and name not in keys]:
         raise InputError(f"Cannot read {path} as GraphML: the key {unknown[0]} is not declared.")
     columns = {name: column for name, column in text.items() if name.startswith("@")}
+    named = defaultdict(list)  # networkx gives a name one key for each type among its values.
     for key, element in keys.items():
-        name, default = element.get("attr.name", ""), element.findtext("{*}default")
-        if name and element.get("for", "all") in (noun, "all") and (key in text or default):
-            column = text[key] if key in text else pd.Series(index=text.index, dtype="str")
-            kind = element.get("attr.type", "string")
-            if kind == "string":
-                own = element.findtext("{*}desc", "")
-                kind = own if own in _TYPE_OF_KIND.values() else _OSMNX_TYPES.get(name, kind)
-            columns[name] = _typed(column.fillna(default) if default else column, kind)
+        used = key in text or element.findtext("{*}default")
+        if used and element.get("for", "all") in (noun, "all") and (name := element.get("attr.name")):
+            named[name].append(key)
+    for name, own in named.items():
+        parts = [text[key] for key in own if key in text] or [pd.Series(index=text.index, dtype="str")]
+        defaults = [default for key in own if (default := keys[key].findtext("{*}default"))]
+        kinds = {_kind(keys[key], name) for key in own}
+        if len(kinds) > 1:
+            kinds = {"double" if kinds <= {"int", "long", "float", "double"} else "string"}
+        column = reduce(pd.Series.fillna, [*parts, *defaults])
+        columns[name] = _typed(column, kinds.pop())
     return pd.DataFrame(columns, text.index)
+
+
+def _kind(key: ElementTree.Element, name: str) -> str:
+    kind, own = key.get("attr.type", "string"), key.findtext("{*}desc", "")
+    if kind != "string":
+        return kind
+    return own if own in _TYPE_OF_KIND.values() else _OSMNX_TYPES.get(name, kind)
 
 
 def _typed(text: pd.Series, kind: str) -> pd.Series:

@@ -180,9 +180,9 @@ def graph_of_arcs(
     backwards, keep = turned_gap < gap, np.ones(len(ends), bool)
     oneway = table["oneway"].isin([True, "yes", "True"]).to_numpy() if "oneway" in table else ~keep
     if not is_directed:  # Then only osmnx's `from`, or else the line, tells the direction.
-        turn = (
-            table["from"].to_numpy() != nodes.index.to_numpy()[ends[:, 0]] if "from" in table else backwards
-        )
+        turn = backwards
+        if "from" in table and (start := nodes.index.get_indexer(table["from"])).min(initial=0) >= 0:
+            turn, table = start != ends[:, 0], table.drop(columns=["from", "to"], errors="ignore")
         ends, backwards = np.where(turn[:, None], ends[:, ::-1], ends), backwards ^ turn
     lines = lines.take(np.arange(len(lines)), backwards).with_ends(xy[ends[:, 0]], xy[ends[:, 1]])
     if is_directed:
@@ -266,9 +266,7 @@ def _node_table(table: pd.DataFrame, points: Array, crs: Any) -> gpd.GeoDataFram
 def _edge_table(table: pd.DataFrame) -> pd.DataFrame:
     ours = "edge_id" in table and table["edge_id"].dtype == np.int64 and table["edge_id"].is_unique
     table = table.set_index("edge_id") if ours else table.reset_index(drop=True)
-    table = table.drop(
-        columns=["length", "reversed", "from", "to", *(["travel_time"] if ours else [])], errors="ignore"
-    )
+    table = table.drop(columns=["length", "reversed", *(["travel_time"] if ours else [])], errors="ignore")
     table = table.rename(columns={f"source_{name}": name for name in _ARC_FACTS if name not in table})
     if "highway" in table and "road_grade" not in table and not ours:
         table = table.assign(road_grade=grades_from_highway(table["highway"]))

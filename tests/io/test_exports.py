@@ -1,5 +1,6 @@
 import json
 
+import networkx as nx
 import numpy as np
 import osmium
 import osmnx
@@ -103,6 +104,7 @@ def test_damaged_graphml_is_named(tmp_path):
 
 def test_graphml_keeps_types_and_gives_osmnx_what_to_networkx_does(tmp_path):
     own = {"trips": [3, 4] * 3, "paved": True, "share": 1 / 3, "grade": "steep", "id": "A", "note": "a\r\nb"}
+    own |= {"from": "High Street", "to": "Mill Lane"}
     graph = village().assign(**own)
     rg.write(graph, tmp_path / "g.graphml")
     found = rg.read(tmp_path / "g.graphml")
@@ -142,3 +144,22 @@ def test_graphml_with_typed_keys_defaults_and_text_ids(tmp_path):
     (tmp_path / "g.graphml").write_text(text.replace("EPSG:4326", ""))
     with pytest.raises(rg.InputError, match="no coordinate system"):
         rg.read(tmp_path / "g.graphml")
+
+
+def test_graphml_from_networkx_with_several_types_under_one_name(tmp_path):
+    network = nx.DiGraph(crs=UTM)
+    network.add_nodes_from((i, {"x": x, "y": 5e6}) for i, x in enumerate([500_000, 500_100.5, 500_200]))
+    network.add_edge(0, 1, speed_kph=30, maxspeed=30)
+    network.add_edge(1, 2, speed_kph=42.5, maxspeed="20 mph")
+    nx.write_graphml(network, path := tmp_path / "g.graphml")
+    found = rg.read(path).edges[["length_m", "speed_kph", "maxspeed"]]
+    assert found.to_numpy().tolist() == [[100.5, 30, "30"], [99.5, 42.5, "20 mph"]]
+    path.write_text(path.read_text("utf-8").replace('<node id="2"', '<node id="1"'), "utf-8")
+    with pytest.raises(rg.InputError, match="two nodes with the id '1'"):
+        rg.read(path)
+
+
+def test_street_names_under_from_do_not_turn_undirected_roads():
+    road = rg.from_lines(lines([(0, 0), (250, 0)], oneway=[True])).assign(**{"from": "High Street"})
+    found = rg.from_networkx(rg.to_networkx(road).to_undirected())
+    assert (found.fingerprint, found.edges["from"].tolist()) == (road.fingerprint, ["High Street"])

@@ -1,3 +1,5 @@
+import json
+
 import geopandas as gpd
 import pytest
 import shapely
@@ -131,3 +133,18 @@ def test_standard_columns_are_found_in_any_letter_case(tmp_path):
 def test_a_slope_called_road_grade_is_left_alone(tmp_path):
     (tmp_path / "roads.csv").write_text('WKT,Road Grade\n"LINESTRING (0 0, 90 0)",3')
     assert "road_grade" not in rg.from_lines(tmp_path / "roads.csv", "local").edges
+
+
+@pytest.mark.parametrize("ending", ["geojson", "geojsonl"])
+@pytest.mark.parametrize("kind", [{"type": "Featur"}, {"type": None}, {}])
+def test_a_geojson_feature_of_the_wrong_type_is_not_skipped(tmp_path, ending, kind):
+    def saved(features):
+        whole = [{"type": "FeatureCollection", "features": features}] if ending == "geojson" else features
+        (path := tmp_path / f"a.{ending}").write_text("\n".join(map(json.dumps, whole)))
+        return path
+
+    features = json.loads(ROADS.assign(coordinates="surveyed").to_json(to_wgs84=True))["features"]
+    assert len(rg.read(saved(features)).edges) == 6
+    features[2] = {"properties": {}, "geometry": features[2]["geometry"], **kind}
+    with pytest.raises(rg.InputError, match='feature 3 lacks "type": "Feature"'):
+        rg.read(saved(features))
