@@ -1,15 +1,16 @@
-"""Start-up time, very large masks, and what a second worker gains: ``python -m benchmarks.scale``.
+"""Start-up time, very large inputs, and what a second worker gains: ``python -m benchmarks.scale``.
 
-The large mask is simulated: a square of Liège's OSM roads, drawn at 1 m per pixel and repeated.
+The large inputs are simulated. The mask is a square of Liège's OSM roads, drawn at 1 m per pixel and
+repeated. The tracks are a million fixes, repeated as further vehicles, each copy shifted by a metre or so.
 """
 
-import os
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 
+import cv2
 import numpy as np
 import pandas as pd
 
@@ -18,6 +19,15 @@ from benchmarks.common import data_folder, markdown
 from benchmarks.speed.harness import run_python
 from benchmarks.speed.masks import city_square
 from roadgraph.raster.evidence import Evidence, Patch, Window
+
+#: The process reports its own peak, since the figure that its parent can ask for includes the parent's.
+COMMAND = """
+from roadgraph.cli.app import run
+try:
+    run()
+finally:
+    print(open("/proc/self/status").read())
+"""
 
 
 class Repeated(Evidence):
@@ -45,12 +55,8 @@ class Repeated(Evidence):
 def measured(*arguments: object) -> tuple[float, float]:
     """Run a command; give its seconds and its peak memory in GB."""
     start = time.perf_counter()
-    process = subprocess.Popen([sys.executable, "-m", "roadgraph", *map(str, arguments)], stdout=sys.stderr)
-    _, status, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        sys.exit(process.returncode)
-    return time.perf_counter() - start, usage.ru_maxrss / 1e6
+    output = subprocess.check_output([sys.executable, "-c", COMMAND, *map(str, arguments)], text=True)
+    return time.perf_counter() - start, int(output.split("VmHWM:")[1].split()[0]) / 1e6
 
 
 def start_up() -> pd.DataFrame:
@@ -78,22 +84,49 @@ def large_masks(folder: Path, square: rg.Raster) -> pd.DataFrame:
     return pd.DataFrame(rows).T.rename_axis("Mask")
 
 
+def write_fixes(base: pd.DataFrame, copies: int, folder: Path) -> None:
+    """Scatter every trip over all the files, in no order."""
+    rng = np.random.default_rng(0)
+    shifts = rng.normal(0, 1e-5, (copies, 2))
+    for number, rows in enumerate(np.array_split(rng.permutation(len(base)), copies)):
+        copy = rng.permutation(len(rows) * copies)
+        part, copy = base.iloc[rows[copy % len(rows)]], copy // len(rows)
+        part = part.assign(vehicle_id=part.vehicle_id * copies + copy)
+        part[["lon", "lat"]] += shifts[copy]
+        part.to_parquet(folder / f"part-{number}.parquet", index=False)
+
+
+def large_tracks(folder: Path) -> pd.DataFrame:
+    city = rg.from_osm(data_folder() / "osm" / "porto_alegre.osm.pbf")
+    base = rg.simulate.simulate_tracks(city, trips=9000, interval_s=5).drop(columns="edge_id")[:1_000_000]
+    files = {
+        "Athens, 72,439 real fixes over 149 by 98 km": data_folder()
+        / "tracks/athens_large/points_unclipped.parquet"
+    }
+    for millions in (5, 50):
+        (parts := folder / f"{millions} million").mkdir()
+        write_fixes(base, millions, parts)
+        files[f"{millions} million fixes"] = parts
+    output = ["-o", folder / "roads.parquet"]
+    rows = {name: measured("extract", "--tracks", file, *output) for name, file in files.items()}
+    return pd.DataFrame(rows, ["Seconds", "Peak, GB"]).T.rename_axis("Tracks")
+
+
 def workers(folder: Path) -> pd.DataFrame:
     def seconds(job, count: int) -> float:
         start = time.perf_counter()
-        job(tiling=rg.Tiling(workers=count))
+        with rg.workers(count):
+            job()
         return time.perf_counter() - start
 
-    import cv2
-    import torch
-
-    torch.set_num_threads(1)  # Otherwise one worker would use both cores too.
     scene = cv2.imread(str(data_folder() / "imagery/massachusetts/test/valid02_sat.jpg"))[..., ::-1]
     image = np.tile(scene, (6, 6, 1))[:8192, :8192]
     rg.from_image(scene, resolution_m=1)
     jobs = {
-        "`from_mask`, 16,000 px square": lambda **options: rg.from_mask(folder / "16000.tif", **options),
-        "`from_image`, 8,192 px square": lambda **options: rg.from_image(image, resolution_m=1, **options),
+        "`from_image`, 8,192 px square": lambda: rg.from_image(image, resolution_m=1),
+        "`from_mask`, 16,000 px square": lambda: rg.from_mask(folder / "16000.tif"),
+        "`extract`, the same mask": lambda: rg.extract(mask=folder / "16000.tif"),
+        "`from_tracks`, 5 million fixes": lambda: rg.from_tracks(folder / "5 million"),
     }
     rows = {}
     for name, job in jobs.items():
@@ -106,4 +139,5 @@ if __name__ == "__main__":
     print(markdown(start_up(), 2), end="\n\n", flush=True)
     with tempfile.TemporaryDirectory() as name:
         print(markdown(large_masks(Path(name), rg.to_mask(city_square(8192), resolution_m=1)), 1), end="\n\n")
+        print(markdown(large_tracks(Path(name)), 1), end="\n\n")
         print(markdown(workers(Path(name)), 2))

@@ -64,7 +64,7 @@ class Tiling:
             )
 
 
-class _Inline(Executor):
+class Inline(Executor):
     """Does each job at once, in the calling thread."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
@@ -80,7 +80,7 @@ class _Inline(Executor):
 def running(tiling: Tiling) -> Iterator[Executor]:
     """Yield the user's executor, or threads that stop with the block. One worker needs no thread."""
     if tiling.executor is not None or (count := tiling.workers or cores()) == 1:
-        yield tiling.executor or _Inline()
+        yield tiling.executor or Inline()
         return
     threads = ThreadPoolExecutor(count)
     try:
@@ -141,7 +141,7 @@ def map_parts(
         for number, part in enumerate(parts, 1)
     )
     ahead = _PARTS_IN_FLIGHT if tiling.executor else 1
-    with closing(_run(jobs, tiling.executor or _Inline(), ahead, tiling.retries)) as results:
+    with closing(_run(jobs, tiling.executor or Inline(), ahead, tiling.retries)) as results:
         yield from track(results, stage, count)
 
 
