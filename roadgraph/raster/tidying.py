@@ -62,7 +62,7 @@ def _node_width(network: Network) -> Array:
 
 def _drop_spurs(network: Network, pixel_m: float) -> Network:
     degree, length = network.degree[network.ends], network.lines.length
-    reach = SPUR_WIDTHS * _node_width(network)[network.ends].max(axis=1, initial=0) + pixel_m
+    reach = SPUR_WIDTHS * np.maximum(*_node_width(network)[network.ends].T) + pixel_m
     dangling = (degree == 1).any(axis=1)
     spur = dangling & (degree > 2).any(axis=1) & (length < reach)
     knot = (network.ends[:, 0] == network.ends[:, 1]) & (length < 2 * reach)
@@ -78,14 +78,14 @@ def _drop_specks(network: Network, min_length_m: float) -> Network:
     return network.keep(keep[piece])
 
 
-def _arms(network: Network, width: Array) -> tuple[Array, Array, Array, Array]:
-    """Sight along each edge end from beyond its node, where thinning has not bent it.
+def _arms(network: Network, width: Array, end: Array) -> tuple[Array, Array, Array, Array]:
+    """Sight along edge ends from beyond their nodes, where thinning has not bent them.
 
-    Gives, per end (``2 * edge`` and ``2 * edge + 1``): how far along the bent part reaches, the
+    Gives, per end (``2 * edge`` or ``2 * edge + 1``): how far along the bent part reaches, the
     point there, the direction away from the node, and how far that direction can be trusted.
     """
-    edge, at_end = np.arange(network.ends.size) >> 1, np.arange(network.ends.size) & 1 == 1
-    length, width = network.lines.length[edge], width[network.ends.ravel()]
+    edge, at_end = end >> 1, end & 1 == 1
+    length, width = network.lines.length[edge], width[network.ends.ravel()[end]]
     bent = np.minimum(width, 0.4 * length)
     sight = np.minimum(bent + 2 * width, np.maximum(length - width / 2, 0.7 * length))
     near, far = (network.lines.interpolate(edge, np.where(at_end, length - d, d)) for d in (bent, sight))
@@ -107,7 +107,7 @@ def _meeting_points(group: Array, start: Array, point: Array, direction: Array, 
 def _merge_forks(network: Network, pixel_m: float) -> Network:
     """Contract the short edge between two forks of one crossing. A node merges once, so ramps survive."""
     width, degree, length = _node_width(network) + pixel_m, network.degree, network.lines.length
-    ends, scale = network.ends, width[network.ends].max(axis=1, initial=0)
+    ends, scale = network.ends, np.maximum(*width[network.ends].T)
     link = np.flatnonzero((degree[ends] > 2).all(axis=1) & (length < CROSSING_WIDTHS * scale))
     link = link[ends[link, 0] != ends[link, 1]]
 
@@ -115,7 +115,7 @@ def _merge_forks(network: Network, pixel_m: float) -> Network:
     arm = np.argsort(ends.ravel(), kind="stable")[offsets_of(degree)[ends[link].ravel()][group] + rank]
     group = group >> 1
     group, arm = group[arm >> 1 != link[group]], arm[arm >> 1 != link[group]]
-    _, point, direction, trust = (each[arm] for each in _arms(network, width))
+    _, point, direction, trust = _arms(network, width, arm)
     middle = network.xy[ends[link]].mean(axis=1)
     gap = _meeting_points(group, middle, point, direction, trust)[group] - point
     miss = np.abs(gap[:, 0] * direction[:, 1] - gap[:, 1] * direction[:, 0]) + np.where(
@@ -151,7 +151,7 @@ def _redraw_ends(network: Network, xy: Array, trim: Array) -> Network:
 def _place_junctions(network: Network, pixel_m: float, footprint: Any) -> Network:
     """Move each junction to where its roads' lines meet, by at most a road's width."""
     width, node = _node_width(network) + pixel_m, network.ends.ravel()
-    bent, point, direction, trust = _arms(network, width)
+    bent, point, direction, trust = _arms(network, width, np.arange(len(node)))
     step = _meeting_points(node, network.xy, point, direction, trust) - network.xy
     room = width.copy()
     np.minimum.at(room, node, bent + np.where(trust == 1, np.inf, 0))
@@ -164,19 +164,18 @@ def _place_junctions(network: Network, pixel_m: float, footprint: Any) -> Networ
 def _reach_border(network: Network, border: LineIndex, pixel_m: float) -> Network:
     """Run a road that ends within its width of the border straight on to it."""
     width, node = _node_width(network) + pixel_m, network.ends.ravel()
-    bent, point, direction, _ = _arms(network, width)
     end = np.flatnonzero(network.degree[node] == 1)
     hits = border.nearest(network.xy[node[end]], width.max(initial=0))
     close = hits.distance <= width[node[end]]
     end, line, along = end[close], hits.line[close], hits.along[close]
+    bent, point, direction, _ = _arms(network, width, end)
 
     foot, tangent = border.lines.interpolate(line, along), border.lines.tangent(line, along)
     normal = np.column_stack([-tangent[:, 1], tangent[:, 0]])
     with np.errstate(divide="ignore", invalid="ignore"):
-        run = ((point[end] - foot) * normal).sum(axis=1) / (direction[end] * normal).sum(axis=1)
-    heads_out = (run > 0) & (run < bent[end] + 3 * width[node[end]])
-    end, run = end[heads_out], run[heads_out]
-    hits = border.nearest(point[end] - direction[end] * run[:, None])
+        run = ((point - foot) * normal).sum(axis=1) / (direction * normal).sum(axis=1)
+    out = (run > 0) & (run < bent + 3 * width[node[end]])
+    hits = border.nearest(point[out] - direction[out] * run[out, None])
     xy, trim = network.xy.copy(), np.zeros(len(node))
-    xy[node[end]], trim[end] = border.lines.interpolate(hits.line, hits.along), bent[end]
+    xy[node[end[out]]], trim[end[out]] = border.lines.interpolate(hits.line, hits.along), bent[out]
     return _redraw_ends(network, xy, trim.reshape(-1, 2))
