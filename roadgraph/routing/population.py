@@ -74,7 +74,7 @@ def read_people(source: Any, graph: RoadGraph, column: str | None, reach_m: floa
         count = np.ones(len(rows)) if column is None else amounts(rows, column, noun)
         if column is not None and find_column(rows, column) == "people":
             rows = rows.drop(columns="people")
-        if shapely.area(shapes).any():
+        if (shapely.area(shapes) > 0).any():
             (zone, xy), shapes = _spread(shapes, xy), None
             rows, count = pd.DataFrame({"zone": rows.index[zone]}), (count / np.bincount(zone))[zone]
     known = graph.footprint

@@ -234,3 +234,10 @@ def test_users_tables_are_not_changed_or_shared():
     before, study = homes.copy(), rg.accessibility(rg.sample(), homes, homes[:1].to_crs(4326))
     study.places.loc[:, ["source_minutes", "people", "geometry"]] = [0, 0.0, shapely.Point(0, 0)]
     pd.testing.assert_frame_equal(homes, before)
+
+
+def test_a_place_with_no_coordinates_costs_the_others_none_of_their_columns():
+    villages = gpd.GeoDataFrame({"name": ["a", "b"]}, [7, 9], geometry=[shapely.Point(1000, 0), None])
+    with pytest.warns(rg.RoadGraphWarning, match="no coordinates"):
+        places = rg.accessibility(ROADS, villages, [(0, 0)]).places
+    assert (places.name.to_dict(), places.minutes[7]) == ({7: "a", 9: "b"}, 1)
