@@ -174,6 +174,8 @@ def _with_standard_names(table: pd.DataFrame) -> pd.DataFrame:
         tags = table["other_tags"].astype("str")
         for key in _ROUTING_TAGS:
             if key not in table and (values := tags.str.extract(f'"{key}"=>"([^"]*)"')[0]).notna().any():
+                if key == "oneway":  # As in `from_osm`, a value such as "unknown" leaves a road two-way.
+                    values = values.where(values.isna() | values.isin(_DIRECTIONS), "no")
                 table = table.assign(**{key: values})
     found = {name: spelled(table, name) for name in ("highway", "maxspeed", "speed_kph", "width_m")}
     table = table.assign(**{name: table[label] for name, label in found.items() if label is not None})

@@ -148,3 +148,9 @@ def test_a_geojson_feature_of_the_wrong_type_is_not_skipped(tmp_path, ending, ki
     features[2] = {"properties": {}, "geometry": features[2]["geometry"], **kind}
     with pytest.raises(rg.InputError, match='feature 3 lacks "type": "Feature"'):
         rg.read(saved(features))
+
+
+def test_an_odd_oneway_tag_from_gdal_leaves_its_road_two_way():
+    tags = ['"oneway"=>"unknown"', '"oneway"=>"yes"', None]
+    table = lines(*([(0, y), (90, y)] for y in (0, 50, 100)), other_tags=tags, highway=["motorway"] * 3)
+    assert rg.from_lines(table).edges.oneway.tolist() == [False, True, True]
