@@ -33,7 +33,7 @@ def fuse(graphs: Mapping[str, RoadGraph], *, tolerance_m: float = 12.0, register
         Roads of two sources that lie this near each other are one road.
     register
         Move each later source onto the roads so far if it is offset from them, and refuse one that
-        does not line up in any position. If False, all are taken as they lie.
+        fits nowhere and cuts across them. If False, all are taken as they lie.
 
     Returns
     -------

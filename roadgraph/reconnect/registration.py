@@ -10,6 +10,7 @@ from roadgraph.core.alignment import ON_ROAD_M, Correlator, Fit, Move, Probe, co
 from roadgraph.core.crs import reproject, reproject_area
 from roadgraph.core.errors import InputError, warn
 from roadgraph.core.graph import RoadGraph
+from roadgraph.core.lines import Lines
 from roadgraph.core.nearest import LineIndex
 
 #: A map's roads lie amid another's where they come this near any of them.
@@ -21,6 +22,14 @@ _TURN = 0.05
 _GOOD_FIT = 0.85
 #: The road that two maps must have amid each other for one to be moved, and for a bad fit to be refused.
 _MOVED_KM, _REFUSED_KM = 1.0, 3.0
+#: How much closer a move must bring the maps.
+_LEAST_GAIN = 0.15
+#: A road or two, with so few ends and junctions, may be new carriageways this far from the old.
+_FEW_NODES, _BESIDE_M = 8, 50.0
+#: A dead end this near a road of the other map joins it.
+_JOINS_M = 5.0
+#: Shifts of 30 to 100 m in all directions, which show what two maps have in common by chance.
+_ASTRAY = [Move(metres * np.exp(2.4j * k + 0.3j)) for k, metres in enumerate(np.linspace(30, 100, 8))]
 
 
 class _Trial(NamedTuple):
@@ -68,14 +77,22 @@ def registered(
             return graph
         if (trial.other.nearest(trial.probe.xy, tolerance_m / 2).line >= 0).mean() >= _GOOD_FIT:
             return graph
+        if _ends_meet(graph, base, index) or not _cross_at_random(graph.lines, index):
+            return graph
         raise InputError(
-            f"The {name} roads do not line up with the other map, and no shift clearly lays them on it, so "
-            "roads that both have would be doubled. Check the georeference of both. If they are truly "
+            f"The {name} roads do not line up with the other map: they cut across its roads without joining "
+            "them, and no shift clearly lays them on it. Check the georeference of both. If they are truly "
             "different roads, pass register=False (--no-register)."
         )
     move = fit.move if trial.graph is graph else fit.move.inverse()
     steps = move(trial.probe.xy) - trial.probe.xy
     if (metres := np.hypot(*steps.T).max()) <= tolerance_m / 2:
+        return graph
+    if metres < _BESIDE_M and (graph.degree != 2).sum() <= _FEW_NODES:
+        return graph
+    gain = fit.closeness - trial.probe.fit(trial.other, Move()).closeness
+    # New carriageways and pavements also fit the roads beside them, but already join the map where they lie.
+    if gain < _LEAST_GAIN or _ends_meet(graph, base, index, move):
         return graph
     if metres > tolerance_m:
         east, north = steps.mean(axis=0).round() + 0.0
@@ -89,6 +106,26 @@ def registered(
         table.set_geometry(table.geometry.transform(move)) for table in (graph.nodes, graph.edges)
     )
     return graph.replace(nodes=nodes, edges=edges, footprint=shapely.transform(graph.footprint, move))
+
+
+def _ends_meet(graph: RoadGraph, base: RoadGraph, index: LineIndex, *rivals: Move) -> bool:
+    """Say whether more dead ends lie on the other map's roads than by chance, or after any rival move."""
+    own, ours, theirs = LineIndex(graph.lines), graph.xy[graph.degree == 1], base.xy[base.degree == 1]
+
+    def joins(move: Move) -> int:
+        hits = index.nearest(move(ours), _JOINS_M), own.nearest(move.inverse()(theirs), _JOINS_M)
+        return sum(int((side.line >= 0).sum()) for side in hits)
+
+    count, chance = joins(Move()), float(np.mean([joins(move) for move in _ASTRAY]))
+    return count >= 1.5 * chance + 3 and all(count > joins(move) for move in rivals)
+
+
+def _cross_at_random(lines: Lines, index: LineIndex) -> bool:
+    """Say whether two maps cross about as often as in any wrong place. Roads in place mostly keep apart."""
+    count, *astray = (
+        len(index.crossings(Lines(move(lines.coords), lines.offsets)).line) for move in (Move(), *_ASTRAY)
+    )
+    return count >= max(0.75 * float(np.mean(astray)), 15)
 
 
 def _trial(graph: RoadGraph, other: LineIndex, footprint: Any) -> _Trial | None:

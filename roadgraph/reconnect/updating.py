@@ -63,8 +63,8 @@ def compare(
         Also list the mapped roads that were not seen, as removals of the kind ``"unseen"``. No
         evidence is not evidence of no road, so review these before applying them.
     register
-        Move the found roads onto the base map if they are offset from it, and refuse maps that do not
-        line up in any position. If False, both are taken as they lie.
+        Move the found roads onto the base map if they are offset from it, and refuse those that fit
+        nowhere and cut across it. If False, both are taken as they lie.
 
     Returns
     -------

@@ -137,3 +137,38 @@ def test_neighbouring_grids_stay_where_they_are():
     grid = street_grid(0)
     neighbour = moved(grid, np.ptp(grid.xy[:, 0]) + 30, 0)
     assert rg.fuse({"a": grid, "b": neighbour}).length_km == pytest.approx(2 * grid.length_km, rel=0.01)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_maps_that_share_no_road_are_taken_as_they_lie(seed):
+    town = rg.from_lines(rg.sample().edges.geometry)
+    new = np.random.default_rng(seed).random(len(town.ends)) < 0.5
+    found, base = town.subgraph(new), town.subgraph(~new)
+    assert rg.compare(found, base).table.equals(rg.compare(found, base, register=False).table)
+    assert rg.fuse({"a": base, "b": found}).length_km == pytest.approx(town.length_km, rel=0.05)
+
+
+def test_new_roads_that_stop_short_of_the_map_are_reported():
+    x = np.arange(0, 1600, 200)
+    base = graph_of(*([(at, 0), (at, 1400)] for at in x), *([(0, at), (1400, at)] for at in x))
+    starts = np.array([(a, b) for a in x[:-1] for b in x[:-1]]) + np.random.default_rng(0).uniform(
+        20, 60, (49, 2)
+    )
+    found = graph_of(*([xy, xy + np.array([110, 0]), xy + np.array([110, 110])] for xy in starts))
+    assert rg.compare(found, base).added_m == pytest.approx(49 * 220)
+
+
+def test_new_carriageways_are_not_moved_onto_the_old():
+    x = np.cumsum([0, 310, 470, 390, 530])
+    old = [[(at, -200), (at, 1900)] for at in x] + [[(-200, at), (1900, at)] for at in x]
+    new = shifted(graph_of(*old), 18, 18)
+    # Side streets stop at the new carriageways, which therefore lie where they should.
+    sides = [[(at + 18, y), (at + 120, y)] for at in x for y in x + 150]
+    sides += [[(y, at + 18), (y, at + 120)] for at in x for y in x + 200]
+    base = graph_of(*old, *sides)
+    assert rg.compare(new, base).added_m == pytest.approx(1000 * new.length_km, rel=0.03)
+
+
+def test_a_lone_new_carriageway_is_not_moved_onto_the_old():
+    bend = graph_of([(0, 0), (900, 0), (1500, 700), (1500, 1500)])
+    assert rg.compare(shifted(bend, 20, -25), bend).added_m == pytest.approx(1000 * bend.length_km)
