@@ -1,5 +1,6 @@
 """``roadgraph extract``."""
 
+import warnings
 from collections.abc import Iterator
 from concurrent.futures import Executor
 from contextlib import contextmanager
@@ -123,6 +124,7 @@ def _cluster(address: str | None) -> Iterator[Executor | None]:
     except ValueError as error:
         raise InputError(f"{address} is not a scheduler's address, such as tcp://host:8786.") from error
     with client:
+        warnings.filterwarnings("ignore", "Sending large graph")  # Batches of fixes have no other way to go.
         if not client.nthreads():
             warn(f"The scheduler has no workers yet; waiting for one (`dask worker {address}`).")
         yield client.get_executor(pure=False)

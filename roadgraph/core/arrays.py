@@ -14,13 +14,14 @@ Array: TypeAlias = NDArray[Any]
 @contextmanager
 def in_bulk() -> Iterator[None]:
     """Pause the garbage collector while many lasting objects are made, which halves the time that takes."""
-    running = gc.isenabled()
+    if not gc.isenabled():  # Whoever paused it, such as another thread, will start it again.
+        yield
+        return
     gc.disable()
     try:
         yield
     finally:
-        if running:
-            gc.enable()
+        gc.enable()
 
 
 def offsets_of(counts: ArrayLike) -> Array:

@@ -26,6 +26,8 @@ HOLE_M2 = 25.0
 MAX_ROAD_SHARE = 0.7
 #: Noise and grey photographs trace to this share of road or more, with a dead end every few road widths.
 TEXTURE_SHARE, TEXTURE_WIDTHS, TEXTURE_ENDS = 0.11, 12, 200
+#: Their lines also wander, where the pieces of a badly broken town run straight.
+TEXTURE_STRAIGHTNESS = 0.9
 #: About half a million kilometres of road at 1 m per pixel, which takes some 30 GB to trace.
 MAX_SKELETON_PIXELS = 500_000_000
 
@@ -119,6 +121,8 @@ def _refuse_texture(network: Network, area: float) -> None:
         ends >= TEXTURE_ENDS
         and length @ network.width > TEXTURE_SHARE * area
         and (length / network.width).sum() < TEXTURE_WIDTHS * ends
+        and np.hypot(*(network.lines.last - network.lines.first).T).sum()
+        < TEXTURE_STRAIGHTNESS * length.sum()
     ):
         raise InputError(
             f"The mask traces to a thicket of {ends:,} dead ends, as noise or a grey photograph does. "

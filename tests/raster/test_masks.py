@@ -118,9 +118,9 @@ def test_noise_is_refused():
         traced(np.random.default_rng(0).random((300, 300)) < 0.35)
 
 
-def test_a_dense_town_of_wide_roads_is_not_noise():
-    streets = np.arange(900) % 40 < 10
-    assert len(traced(streets[:, None] | streets).edges) > 900
+def test_a_dense_town_of_wide_broken_roads_is_not_noise():
+    streets, gaps = np.arange(900) % 60 < 8, np.abs(np.arange(900) % 60 - 34) < 5
+    assert (traced((streets[:, None] | streets) & ~gaps).degree == 1).sum() > 400
 
 
 @pytest.mark.realdata
