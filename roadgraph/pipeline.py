@@ -18,7 +18,7 @@ from roadgraph.core.graph import RoadGraph
 from roadgraph.core.progress import report, track
 from roadgraph.core.workers import workers
 from roadgraph.raster.evidence import Cropped, Evidence
-from roadgraph.raster.tiles import Inline, Tiling, outcome, running
+from roadgraph.raster.tiles import Inline, Tiling, for_worker, outcome, running
 
 Repair: TypeAlias = Literal["learned", "paper"] | None
 Options: TypeAlias = Mapping[str, Any] | None
@@ -199,10 +199,13 @@ def extract_each(
     options["tiling"] = dataclasses.replace(tiling, executor=None, workers=1)
     rows = {}
     with running(tiling) as executor:
-        jobs = (
-            (chip.name, executor.submit(_write_chip, folder / (chip.stem + suffix), {kind: chip, **options}))
+        calls = {
+            chip.name: for_worker(
+                tiling, 1, _write_chip, folder / (chip.stem + suffix), {kind: chip, **options}
+            )
             for chip in chips
-        )
+        }
+        jobs = ((name, executor.submit(call)) for name, call in calls.items())
         for name, job in track(jobs if isinstance(executor, Inline) else list(jobs), "Chips", len(chips)):
             try:
                 rows[name] = outcome(job, executor)

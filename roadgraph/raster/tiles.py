@@ -68,6 +68,7 @@ class Inline(Executor):
     """Does each job at once, in the calling thread."""
 
     def submit(self, fn: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Future[Any]:
+        """Give a future that is already done."""
         future: Future[Any] = Future()
         try:
             future.set_result(fn(*args, **kwargs))
@@ -111,9 +112,7 @@ def map_tiles(
         _Job(
             f"The tile at rows {window.top}-{window.bottom}, columns {window.left}-{window.right}",
             folder and folder / ("_".join(map(str, window)) + ".npz"),
-            partial(
-                _with_workers, share, task, evidence.near(window.grown(MAX_HALO, evidence.shape)), window
-            ),
+            for_worker(tiling, share, task, evidence.near(window.grown(MAX_HALO, evidence.shape)), window),
         )
         for window in windows
     )
@@ -136,7 +135,7 @@ def map_parts(
         _Job(
             f"{stage}: part {number} of {count}",
             folder and folder / f"{_digest(part)[:32]}.npz",
-            partial(_with_workers, 1 if tiling.executor else tiling.workers, task, *part),
+            for_worker(tiling, 1 if tiling.executor else tiling.workers, task, *part),
         )
         for number, part in enumerate(parts, 1)
     )
@@ -145,8 +144,17 @@ def map_parts(
         yield from track(results, stage, count)
 
 
-def _with_workers(count: int | None, task: Callable[..., Arrays], *arguments: Any) -> Arrays:
-    with workers(count):
+def for_worker(
+    tiling: Tiling, threads: int | None, task: Callable[..., Any], *arguments: Any
+) -> Callable[[], Any]:
+    """Pack a call that uses so many threads, and that a worker with other code refuses."""
+    return partial(_work, None if tiling.executor is None else _code_digest(), threads, task, *arguments)
+
+
+def _work(code: str | None, threads: int | None, task: Callable[..., Any], *arguments: Any) -> Any:
+    if code is not None and code != _code_digest():
+        raise InputError("A worker has another version of roadgraph; install the same one on every machine.")
+    with workers(threads):
         return task(*arguments)
 
 
@@ -223,5 +231,5 @@ def _digest(value: Any) -> str:
 @cache
 def _code_digest() -> str:
     """Digest the package's source, so that tiles made by other code are never reused."""
-    files = sorted(Path(__file__).parents[1].rglob("*.py"))
-    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()
+    texts = sorted(file.read_text("utf-8") for file in Path(__file__).parents[1].rglob("*.py"))
+    return hashlib.sha256("".join(texts).encode()).hexdigest()

@@ -154,3 +154,13 @@ def test_an_executor_that_goes_silent_is_reported(scene, monkeypatch):
     monkeypatch.setattr("roadgraph.raster.tiles._PATIENCE_S", 0.01)
     with pytest.raises(rg.TileError, match="the client is closed"):
         rg.from_mask(scene, tiling=rg.Tiling(executor=Lost()))
+
+
+def test_a_worker_with_other_code_is_refused(scene, monkeypatch, tmp_path):
+    monkeypatch.setattr("roadgraph.raster.tiles._code_digest", lambda: "another version")
+    with (
+        ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as executor,
+        pytest.raises(rg.RoadGraphError, match="another version of roadgraph"),
+    ):
+        rg.from_mask(scene, tiling=rg.Tiling(executor=executor, resume=tmp_path))
+    assert not list(tmp_path.rglob("*.npz"))
