@@ -206,9 +206,11 @@ def _locate(along: Array, offsets: Array, index: Array, distance: Array) -> tupl
         if not 0 <= index[k] < len(offsets) - 1:
             raise IndexError("no such line")
         low, high = offsets[index[k]], offsets[index[k] + 1] - 1
+        # A repeated vertex makes a segment with no direction, which is passed over at either end too.
+        metres, length = max(distance[k], 0.0), along[high]
         while high - low > 1:
             middle = (low + high) // 2
-            if along[middle] <= distance[k]:
+            if along[middle] <= metres and along[middle] < length:
                 low = middle
             else:
                 high = middle

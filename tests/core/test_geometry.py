@@ -78,3 +78,10 @@ def test_dijkstra_matches_networkx_when_reused(seed):
         expected = nx.multi_source_dijkstra_path_length(oracle, sources, cutoff=limit)
         assert {node: search.cost[node] for node in search.order[:count]} == pytest.approx(expected)
         assert np.isfinite(search.cost).sum() == count
+
+
+def test_repeated_vertices_leave_a_direction_everywhere():
+    line = Lines.from_shapely([shapely.LineString([(0, 0), (0, 0), (5, 0), (5, 0), (5, 5), (5, 5)])])
+    assert line.tangent(0, [-1, 0, 5, 10, 11]).tolist() == [[1, 0], [1, 0], [0, 1], [0, 1], [0, 1]]
+    assert line.interpolate(0, [-1, 5, 10, 11]).tolist() == [[0, 0], [5, 0], [5, 5], [5, 5]]
+    assert line.cut(0, [0, 10], [10, 10]).length.tolist() == [10, 0]
