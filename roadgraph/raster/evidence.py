@@ -89,6 +89,8 @@ class Evidence(ABC):
     transform: Affine
     #: Any system, degrees included; None for a plain frame in metres.
     crs: CRS | None
+    #: What to add to the warning if no roads are found.
+    advice = ""
 
     @abstractmethod
     def read(self, window: Window) -> Patch:
@@ -267,7 +269,7 @@ class Cropped(Evidence):
         if top == bottom or left == right:
             raise InputError("The area lies outside the raster. Bounds are in longitude and latitude.")
         self._evidence, self._window = evidence, Window(top, left, bottom, right)
-        self.shape, self.crs = self._window.shape, evidence.crs
+        self.shape, self.crs, self.advice = self._window.shape, evidence.crs, evidence.advice
         self.transform = evidence.transform @ Affine.translation(left, top)
 
     def read(self, window: Window) -> Patch:

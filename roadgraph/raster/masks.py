@@ -201,9 +201,7 @@ def _as_graph(
 ) -> RoadGraph:
     if not len(network.ends):
         warn(
-            f"No roads were found: no line of pixels reaches a probability of {threshold:g}. If the mask "
-            "holds class numbers or percentages, say which value means road (full_scale=, --full-scale). "
-            "That value must not be the no-data value."
+            f"No roads were found: no line of pixels reaches a probability of {threshold:g}.{evidence.advice}"
         )
     return RoadGraph.from_arrays(
         network.xy,

@@ -164,7 +164,12 @@ class _Mask(Evidence):
                 survey.add(part)
             done += len(batch)
         self.blank_is_background = survey.blanks and not survey.background
-        self.full_scale = self.full_scale or survey.scale(self.name)
+        if not self.full_scale:
+            self.full_scale = survey.scale(self.name)
+            self.advice = (
+                " If the mask holds class numbers or percentages, say which value means road (full_scale=, "
+                "--full-scale). That value must not be the no-data value."
+            )
         return self
 
     def _survey(self, window: Window) -> _Survey:

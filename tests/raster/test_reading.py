@@ -240,3 +240,11 @@ def test_stray_no_data_pixels_leave_the_footprint_whole():
     )
     assert graph.footprint.area == ROAD.size
     assert lengths(graph) == pytest.approx(CLEAN, abs=1)
+
+
+def test_only_a_guessed_scale_is_blamed_for_an_empty_result(tmp_path):
+    with pytest.warns(rg.RoadGraphWarning, match="full_scale"):
+        rg.from_mask(np.where(ROAD, 3, np.eye(*ROAD.shape)).astype(np.uint8), resolution_m=1)
+    rg.write_mask(rg.Raster(ROAD * 0.1, PLACE, 32633), tmp_path / "faint.tif")
+    with pytest.warns(rg.RoadGraphWarning, match=r"probability of 0\.5\.$"):
+        rg.from_mask(tmp_path / "faint.tif")
