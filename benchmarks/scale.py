@@ -130,7 +130,10 @@ def workers(folder: Path) -> pd.DataFrame:
     }
     rows = {}
     for name, job in jobs.items():
-        one, two = (min(seconds(job, count) for _ in range(2)) for count in (1, 2))
+        times = [[seconds(job, count) for count in (1, 2)]]
+        while np.sum(times) < 40:  # By turns, so that a slow spell of the machine falls on both.
+            times.append([seconds(job, count) for count in (1, 2)])
+        one, two = np.min(times, axis=0)
         rows[name] = {"One worker, s": one, "Two workers, s": two, "Times as fast": one / two}
     return pd.DataFrame(rows).T.rename_axis("Job")
 
