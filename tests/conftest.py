@@ -33,3 +33,15 @@ def cli(capsys):
         return SimpleNamespace(code=stop.value.code, out=out, err=err)
 
     return run
+
+
+@pytest.fixture
+def dask_client():
+    """A client of a real Dask scheduler with two workers, on loopback."""
+    distributed = pytest.importorskip("distributed")
+    local = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0"}
+    with (
+        distributed.LocalCluster(n_workers=2, threads_per_worker=2, **local) as cluster,
+        distributed.Client(cluster) as client,
+    ):
+        yield client

@@ -112,29 +112,21 @@ def test_processes_give_the_same_graph(scene):
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli, monkeypatch):
+def test_dask_gives_the_same_graph_when_a_worker_is_killed(scene, tmp_path, cli, monkeypatch, dask_client):
     monkeypatch.setattr("roadgraph.raster.tiles._PATIENCE_S", 0.2)  # A slow cluster is not a lost one.
-    distributed = pytest.importorskip("distributed")
     psutil = pytest.importorskip("psutil")
     rg.write_mask(scene, tmp_path / "m.tif")
-    options = {
-        "n_workers": 2,
-        "threads_per_worker": 1,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        victim = psutil.Process(next(iter(client.run(os.getpid).values())))
+    victim = psutil.Process(next(iter(dask_client.run(os.getpid).values())))
 
-        def kill_midway(stage, done, total):
-            if stage == "Thinning" and done == 3:
-                victim.kill()
+    def kill_midway(stage, done, total):
+        if stage == "Thinning" and done == 3:
+            victim.kill()
 
-        with rg.on_progress(kill_midway):
-            graph = rg.from_mask(tmp_path / "m.tif", tiling=rg.Tiling(24, client.get_executor(pure=False)))
-        assert not victim.is_running() or victim.status() == psutil.STATUS_ZOMBIE
-        command = ["extract", "--mask", tmp_path / "m.tif", "-o", tmp_path / "roads.gpkg", "--tile-size", 200]
-        assert cli(*command, "--scheduler", cluster.scheduler_address).code == 0
+    with rg.on_progress(kill_midway):
+        graph = rg.from_mask(tmp_path / "m.tif", tiling=rg.Tiling(24, dask_client.get_executor(pure=False)))
+    assert not victim.is_running() or victim.status() == psutil.STATUS_ZOMBIE
+    command = ["extract", "--mask", tmp_path / "m.tif", "-o", tmp_path / "roads.gpkg", "--tile-size", 200]
+    assert cli(*command, "--scheduler", dask_client.cluster.scheduler_address).code == 0
     assert_same(graph, rg.from_mask(scene))
     assert rg.read(tmp_path / "roads.gpkg").fingerprint == rg.extract(mask=scene).fingerprint
 

@@ -93,16 +93,6 @@ def test_a_resumed_run_reuses_nothing_from_other_inputs_or_settings(fixes, tmp_p
 
 
 @pytest.mark.filterwarnings("ignore::ResourceWarning", "ignore::pytest.PytestUnraisableExceptionWarning")
-def test_dask_gives_the_same_graph(fixes):
-    distributed = pytest.importorskip("distributed")
-    expected = rg.from_tracks(fixes)
-    options = {
-        "n_workers": 1,
-        "threads_per_worker": 2,
-        "host": "127.0.0.1",
-        "dashboard_address": "127.0.0.1:0",
-    }
-    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
-        assert_same(
-            rg.from_tracks(fixes, tiling=rg.Tiling(executor=client.get_executor(pure=False))), expected
-        )
+def test_dask_gives_the_same_graph(fixes, dask_client):
+    tiling = rg.Tiling(executor=dask_client.get_executor(pure=False))
+    assert_same(rg.from_tracks(fixes, tiling=tiling), rg.from_tracks(fixes))
